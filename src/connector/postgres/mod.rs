@@ -1,0 +1,145 @@
+//! PostgreSQL as a target, loaded by binary COPY.
+
+mod catalog;
+mod dialect;
+mod errors;
+mod session;
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use sqlx::postgres::PgConnectOptions;
+
+use super::checklist::which_database;
+use super::{Access, Checklist, Dialect, Session, Target};
+use crate::error::{Error, ErrorKind, Result};
+use crate::plan::Secret;
+use dialect::PostgresDialect;
+use session::PostgresSession;
+
+/// The options that the driver acts on. It would ignore any other, even a mistyped `sslmode`.
+const OPTIONS: [&str; 13] = [
+    "schema",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "application_name",
+    "options",
+];
+
+pub struct Postgres {
+    options: PgConnectOptions,
+    dialect: Arc<PostgresDialect>,
+}
+
+impl Postgres {
+    pub async fn open(url: &Secret, checklist: &mut Checklist) -> Result<Self> {
+        let (options, schema) = parse(url)?;
+        if options.get_socket().is_none() && !options.get_host().starts_with('/') {
+            checklist.reach(&[(options.get_host().into(), options.get_port())]).await?;
+        }
+        checklist.begin("Log in");
+        let nowhere = Arc::new(PostgresDialect::new(String::new()));
+        let mut session = match PostgresSession::connect(&options, nowhere.clone()).await {
+            Err(Error { kind: ErrorKind::WhichDatabase(_), .. }) => {
+                return Err(which_database(options.get_database(), databases(&options, nowhere).await));
+            }
+            session => session?,
+        };
+        let about = "SELECT current_setting('server_version'), current_schema()::text, \
+            (SELECT ssl::int::bigint FROM pg_stat_ssl WHERE pid = pg_backend_pid())";
+        let mut row = session
+            .query(about, Vec::new())
+            .await?
+            .pop()
+            .ok_or_else(|| Error::other("PostgreSQL did not give its version"))?;
+        let (version, current, tls) = (row.text(), row.text(), row.flag());
+        checklist.end(
+            true,
+            format!("PostgreSQL {version} as {}, TLS {}", options.get_username(), if tls { "on" } else { "off" }),
+        );
+        let schema = schema.or(Some(current)).filter(|name| !name.is_empty()).unwrap_or_else(|| "public".into());
+        checklist.begin("Create tables");
+        let can_create = catalog::schema(&mut session, &schema).await?.can_create;
+        checklist.end(can_create, format!("{} in schema {schema}", if can_create { "allowed" } else { "not allowed" }));
+        Ok(Self { options, dialect: Arc::new(PostgresDialect::new(schema)) })
+    }
+}
+
+fn parse(url: &Secret) -> Result<(PgConnectOptions, Option<String>)> {
+    let invalid = |cause: String| {
+        Error::other(format!("the PostgreSQL URL is not valid: {cause}"))
+            .advise("Write it as postgres://user@host:5432/database")
+    };
+    let options = PgConnectOptions::from_str(url.expose())
+        .map_err(|error| invalid(error.to_string().replace("error with configuration: ", "")))?;
+    let mut schema = None;
+    for option in url
+        .expose()
+        .split_once('?')
+        .into_iter()
+        .flat_map(|(_, query)| query.split('&'))
+        .filter(|option| !option.is_empty())
+    {
+        match option.split_once('=').unwrap_or((option, "")) {
+            ("schema" | "currentSchema", name) => {
+                schema = Some(percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned())
+            }
+            // Hosted databases put these in their URLs, and going without them risks no data.
+            ("connect_timeout" | "channel_binding", _) => {}
+            (name, _) if OPTIONS.contains(&name) => {}
+            (name, _) => {
+                let nearest = crate::text::nearest(name, OPTIONS).unwrap_or_default();
+                return Err(Error::other(format!("the PostgreSQL URL has an unknown option `{name}`"))
+                    .advise(format!("Did you mean `{nearest}`?")));
+            }
+        }
+    }
+    let name = options.get_application_name().unwrap_or("migrate-tui").to_owned();
+    Ok((options.application_name(&name).extra_float_digits(None), schema))
+}
+
+/// Empty if the login may not ask.
+async fn databases(options: &PgConnectOptions, dialect: Arc<PostgresDialect>) -> Vec<String> {
+    let ask = async {
+        let mut session = PostgresSession::connect(&options.clone().database("postgres"), dialect).await?;
+        session
+            .query(
+                "SELECT datname::text FROM pg_database WHERE datallowconn AND NOT datistemplate ORDER BY 1",
+                Vec::new(),
+            )
+            .await
+    };
+    ask.await.unwrap_or_default().into_iter().map(|mut row| row.text()).collect()
+}
+
+#[async_trait]
+impl Target for Postgres {
+    fn label(&self) -> String {
+        format!(
+            "postgres {}/{}",
+            self.options.get_host(),
+            self.options.get_database().unwrap_or(self.options.get_username())
+        )
+    }
+
+    fn dialect(&self) -> Arc<dyn Dialect> {
+        self.dialect.clone()
+    }
+
+    fn writers(&self) -> usize {
+        usize::MAX
+    }
+
+    async fn session(&self, _access: Access) -> Result<Box<dyn Session>> {
+        Ok(Box::new(PostgresSession::connect(&self.options, self.dialect.clone()).await?))
+    }
+}

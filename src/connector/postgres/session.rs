@@ -1,0 +1,126 @@
+//! One PostgreSQL connection, and how rows go through it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
+
+use super::dialect::PostgresDialect;
+use super::errors::classify;
+use crate::connector::checklist::CONNECT_TIMEOUT;
+use crate::connector::sql::{self, quote, quote_all};
+use crate::connector::target::expect_rows;
+use crate::connector::{Catalog, Datum, Dialect, Load, LoadTable, Row, Rows, Session, Write};
+use crate::error::{Error, ErrorKind, Result};
+use crate::text::list;
+
+const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+const COPY_TRAILER: &[u8] = b"\xff\xff";
+
+/// The driver copies each piece into its own buffer, and the server starts on the first at once.
+const COPY_PIECE_BYTES: usize = 128 << 10;
+
+/// Rows that need more than COPY can do pass through this temporary table.
+const STAGE: &str = "pg_temp._migrate_tui_stage";
+
+pub struct PostgresSession {
+    connection: PgConnection,
+    pub(super) dialect: Arc<PostgresDialect>,
+}
+
+impl PostgresSession {
+    pub async fn connect(options: &PgConnectOptions, dialect: Arc<PostgresDialect>) -> Result<Self> {
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, PgConnection::connect_with(options)).await;
+        let silent = |_| {
+            Error::new(ErrorKind::Connection, "the server did not answer as PostgreSQL within 10 s")
+                .advise("Check the port")
+        };
+        Ok(Self { connection: connected.map_err(silent)?.map_err(classify)?, dialect })
+    }
+
+    async fn run(&mut self, sql: &str) -> Result<u64> {
+        Ok(self.connection.execute(sqlx::raw_sql(AssertSqlSafe(sql))).await.map_err(classify)?.rows_affected())
+    }
+
+    async fn copy(&mut self, into: &str, table: &LoadTable, encoded: &[u8]) -> sqlx::Result<u64> {
+        let statement = format!("COPY {into} ({}) FROM STDIN (FORMAT binary)", quote_all(&table.columns));
+        let mut copy = self.connection.copy_in_raw(&statement).await?;
+        for piece in [COPY_HEADER].into_iter().chain(encoded.chunks(COPY_PIECE_BYTES)).chain([COPY_TRAILER]) {
+            copy.send(piece).await?;
+        }
+        copy.finish().await
+    }
+
+    async fn write_staged(&mut self, load: &Load, table: &LoadTable, encoded: &[u8]) -> Result<u64> {
+        let definitions = list(
+            table
+                .columns
+                .iter()
+                .zip(&table.types)
+                .map(|(name, ty)| format!("{} {}", quote(name), self.dialect.type_name(*ty))),
+        );
+        self.run(&format!("CREATE TEMPORARY TABLE {STAGE} ({definitions})")).await?;
+        self.copy(STAGE, table, encoded).await.map_err(classify)?;
+        let cast = |at: usize, to: &Option<String>| {
+            quote(&table.columns[at]) + &to.as_ref().map(|to| format!("::{to}")).unwrap_or_default()
+        };
+        let values = list(table.casts.iter().enumerate().map(|(at, to)| cast(at, to)));
+        let mut insert = format!(
+            "INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {STAGE}",
+            self.dialect.table(&table.name),
+            quote_all(&table.columns)
+        );
+        if table.write == Write::Upsert {
+            insert += &sql::on_conflict(table);
+            for child in load.tables.iter().rev().filter(|child| child.write == Write::ReplaceChildRows) {
+                let parent = quote_all(&child.columns[..table.key.len()]);
+                let keys = list(table.key.iter().enumerate().map(|(part, &at)| {
+                    cast(
+                        at,
+                        &Some(child.casts[part].clone().unwrap_or_else(|| self.dialect.type_name(child.types[part]))),
+                    )
+                }));
+                self.run(&format!(
+                    "DELETE FROM {} WHERE ({parent}) IN (SELECT {keys} FROM {STAGE})",
+                    self.dialect.table(&child.name)
+                ))
+                .await?;
+            }
+        }
+        let stored = self.run(&insert).await?;
+        self.run(&format!("DROP TABLE {STAGE}")).await?;
+        Ok(stored)
+    }
+}
+
+#[async_trait]
+impl Session for PostgresSession {
+    async fn query(&mut self, sql: &str, parameters: Vec<Datum>) -> Result<Vec<Row>> {
+        sql::query::<sqlx::Postgres>(&mut self.connection, sql, parameters).await.map_err(classify)
+    }
+
+    async fn execute(&mut self, sql: &str) -> Result<()> {
+        self.run(sql).await.map(drop)
+    }
+
+    async fn catalog(&mut self) -> Result<Catalog> {
+        super::catalog::read(self).await
+    }
+
+    async fn write(&mut self, load: &Load, rows: &Rows, documents: Range<usize>) -> Result<()> {
+        for (at, table) in load.tables.iter().enumerate() {
+            let (encoded, sent) = rows.slice(at, &documents);
+            let stored = if sent == 0 {
+                continue;
+            } else if table.write == Write::Upsert || table.casts.iter().any(Option::is_some) {
+                self.write_staged(load, table, encoded).await?
+            } else {
+                self.copy(&self.dialect.table(&table.name), table, encoded).await.map_err(classify)?
+            };
+            expect_rows(table, sent, stored)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! A batch's rows in the target's own encoding, divisible at any document.
+
+use std::ops::Range;
+
+use super::Dialect;
+use crate::mapping::{RowSink, Rule};
+use crate::value::Cell;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Mark {
+    bytes: usize,
+    rows: u64,
+}
+
+#[derive(Clone, Debug)]
+struct TableRows {
+    bytes: Vec<u8>,
+    rows: u64,
+    /// Where each document's rows start, and where the last one's end.
+    marks: Vec<Mark>,
+}
+
+#[derive(Debug)]
+pub struct Rows {
+    tables: Vec<TableRows>,
+}
+
+impl Rows {
+    /// The encoded rows that these documents have in one table, and how many those are.
+    pub fn slice(&self, table: usize, documents: &Range<usize>) -> (&[u8], u64) {
+        let table = &self.tables[table];
+        let (start, end) = (table.marks[documents.start], table.marks[documents.end]);
+        (&table.bytes[start.bytes..end.bytes], end.rows - start.rows)
+    }
+}
+
+pub struct RowsWriter<'a> {
+    dialect: &'a dyn Dialect,
+    rows: Rows,
+}
+
+impl<'a> RowsWriter<'a> {
+    pub fn new(dialect: &'a dyn Dialect, tables: usize, expected_bytes: usize) -> Self {
+        let table =
+            |_| TableRows { bytes: Vec::with_capacity(expected_bytes / tables), rows: 0, marks: vec![Mark::default()] };
+        Self { dialect, rows: Rows { tables: (0..tables).map(table).collect() } }
+    }
+
+    pub fn keep_document(&mut self) {
+        for table in &mut self.rows.tables {
+            table.marks.push(Mark { bytes: table.bytes.len(), rows: table.rows });
+        }
+    }
+
+    /// Takes back everything since the last document that was kept.
+    pub fn drop_document(&mut self) {
+        for table in &mut self.rows.tables {
+            let last = table.marks.last().copied().unwrap_or_default();
+            table.bytes.truncate(last.bytes);
+            table.rows = last.rows;
+        }
+    }
+
+    pub fn finish(self) -> Rows {
+        self.rows
+    }
+}
+
+impl RowSink for RowsWriter<'_> {
+    fn begin_row(&mut self, table: usize, columns: usize) {
+        let table = &mut self.rows.tables[table];
+        table.rows += 1;
+        self.dialect.encode_row_start(columns, &mut table.bytes);
+    }
+
+    fn cell(&mut self, table: usize, rule: &Rule, cell: &Cell<'_>) {
+        self.dialect.encode_cell(rule.ty, cell, &mut self.rows.tables[table].bytes);
+    }
+}

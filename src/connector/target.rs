@@ -1,0 +1,138 @@
+//! What a target must do. Every target is transactional: rows commit together with the ledger.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Catalog, ExistingColumn, Rows};
+use crate::error::{Error, ErrorKind, Result};
+use crate::mapping::Rule;
+use crate::plan::Limits;
+use crate::value::{Cell, ColumnType};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Leaves no trace, not even an empty database file.
+    Read,
+    Write,
+}
+
+#[async_trait]
+pub trait Target: Send + Sync {
+    /// Such as `postgres pg1/analytics`. Never holds a secret.
+    fn label(&self) -> String;
+
+    fn dialect(&self) -> Arc<dyn Dialect>;
+
+    /// How many sessions can write at once.
+    fn writers(&self) -> usize;
+
+    async fn session(&self, access: Access) -> Result<Box<dyn Session>>;
+}
+
+/// How a store spells things. It does no I/O.
+pub trait Dialect: Send + Sync {
+    fn limits(&self) -> &Limits;
+
+    fn type_name(&self, ty: ColumnType) -> String;
+
+    /// A table's quoted name, with its schema.
+    fn table(&self, name: &str) -> String;
+
+    /// Starts a transaction that will write.
+    fn begin(&self) -> &'static str;
+
+    /// Whether a foreign key can be added once the rows are in.
+    fn adds_foreign_keys_later(&self) -> bool;
+
+    /// Makes a planned column's rule hold for the column that is really there.
+    fn fit(&self, rule: &mut Rule, column: &ExistingColumn);
+
+    /// The statements that widen a column and keep its values, if there are any that do.
+    fn widen(&self, table: &str, column: &str, from: ColumnType, to: ColumnType) -> Option<Vec<String>>;
+
+    fn encode_row_start(&self, columns: usize, out: &mut Vec<u8>);
+
+    fn encode_cell(&self, ty: ColumnType, cell: &Cell<'_>, out: &mut Vec<u8>);
+}
+
+/// One connection. Dropping it rolls back whatever is open.
+#[async_trait]
+pub trait Session: Send {
+    /// Runs one statement, with `$1`, `$2` for its parameters.
+    async fn query(&mut self, sql: &str, parameters: Vec<Datum>) -> Result<Vec<Row>>;
+
+    async fn execute(&mut self, sql: &str) -> Result<()>;
+
+    async fn catalog(&mut self) -> Result<Catalog>;
+
+    /// Writes the rows of these documents inside the open transaction. An error of the kind
+    /// `BadRow` means that some row is at fault; the caller rolls back what was written.
+    async fn write(&mut self, load: &Load, rows: &Rows, documents: Range<usize>) -> Result<()>;
+}
+
+/// Where the rows of each table of a layout go.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Load {
+    /// Parents come before their children.
+    pub tables: Vec<LoadTable>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LoadTable {
+    pub name: String,
+    pub columns: Vec<String>,
+    pub types: Vec<ColumnType>,
+    /// See [`ExistingColumn::cast`].
+    pub casts: Vec<Option<String>>,
+    pub key: Vec<usize>,
+    pub write: Write,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Write {
+    Insert,
+    /// For the first table: overwrite the row with the same key.
+    Upsert,
+    /// For its descendants: first delete the rows of the documents being written.
+    ReplaceChildRows,
+}
+
+/// A trigger or a rule can drop a row without an error.
+pub(super) fn expect_rows(table: &LoadTable, sent: u64, stored: u64) -> Result<()> {
+    match sent == stored {
+        true => Ok(()),
+        false => Err(Error::new(ErrorKind::BadRow, format!("a trigger or rule on {} dropped the row", table.name))),
+    }
+}
+
+/// The values that the ledger and the catalogue are made of.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Datum {
+    Int(i64),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+/// Read from left to right. NULL, and a value of another type, read as zero or empty.
+#[derive(Debug)]
+pub struct Row(pub(super) std::vec::IntoIter<Option<Datum>>);
+
+impl Row {
+    pub fn int(&mut self) -> i64 {
+        if let Some(Some(Datum::Int(n))) = self.0.next() { n } else { 0 }
+    }
+
+    pub fn flag(&mut self) -> bool {
+        self.int() != 0
+    }
+
+    pub fn text(&mut self) -> String {
+        if let Some(Some(Datum::Text(text))) = self.0.next() { text } else { String::new() }
+    }
+
+    pub fn bytes(&mut self) -> Vec<u8> {
+        if let Some(Some(Datum::Bytes(bytes))) = self.0.next() { bytes } else { Vec::new() }
+    }
+}

@@ -1,0 +1,304 @@
+//! Walks a document once, and hands its rows to a sink cell by cell.
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use super::convert::{Change, Converter};
+use super::{Cause, ColumnLayout, Mapping, Misfit, Origin, Outcome, Rule, TableRole};
+use crate::plan::{Each, MisfitRule, Unnamed};
+use crate::value::{Cell, Document, DocumentBuf, FieldPath, Segment, Unwritable, Value, describe};
+
+/// Takes rows. A row's cells arrive in column order, and a parent's row before its children's.
+/// When the mapper refuses a document, the sink's owner takes back what it got of it.
+pub trait RowSink {
+    fn begin_row(&mut self, table: usize, columns: usize);
+    fn cell(&mut self, table: usize, rule: &Rule, cell: &Cell<'_>);
+}
+
+/// Why a document gives no rows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub cause: Cause,
+    /// The value at fault, shortened. A field that the plan does not name is not shown.
+    pub value: Option<String>,
+    /// Whether the plan says to stop the run for this.
+    pub stops: bool,
+}
+
+/// A value: a node of a table's trie, or a key below it that the plan does not name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Spot<'a> {
+    table: usize,
+    node: usize,
+    key: Option<&'a str>,
+}
+
+type Mapped<T = ()> = Result<T, Box<Refusal>>;
+
+/// Maps the documents of one batch. Its buffers are stacks, with a frame for each open row.
+pub struct Mapper<'a> {
+    mapping: &'a Mapping,
+    /// The value found at each node.
+    slots: Vec<Option<Value<'a>>>,
+    /// The open row's key: its ancestors' parts, then its own.
+    lineage: Vec<Value<'a>>,
+    extra: Vec<(Spot<'a>, Value<'a>)>,
+    scratch: Vec<u8>,
+    causes: IndexSet<(Spot<'a>, Outcome, Misfit), FxBuildHasher>,
+    notes: Vec<usize>,
+}
+
+impl<'a> Mapper<'a> {
+    pub fn new(mapping: &'a Mapping) -> Self {
+        Self {
+            mapping,
+            slots: Vec::new(),
+            lineage: Vec::new(),
+            extra: Vec::new(),
+            scratch: Vec::new(),
+            causes: IndexSet::default(),
+            notes: Vec::new(),
+        }
+    }
+
+    /// `number` is the document's key if the layout generates one. Returns an entry for each value
+    /// that did not land plainly, as a position in [`Self::causes`].
+    pub fn map(&mut self, document: &'a Document, number: i64, sink: &mut impl RowSink) -> Mapped<&[usize]> {
+        self.slots.clear();
+        self.lineage.clear();
+        self.extra.clear();
+        self.notes.clear();
+        self.row(0, Value::Document(document), Some(number), sink)?;
+        Ok(&self.notes)
+    }
+
+    pub fn causes(&self) -> Vec<Cause> {
+        self.causes.iter().map(|&(spot, outcome, misfit)| self.cause(spot, outcome, misfit)).collect()
+    }
+
+    fn path(&self, spot: Spot<'a>) -> FieldPath {
+        let path = &self.mapping.tries[spot.table].nodes[spot.node].path;
+        spot.key.map_or_else(|| path.clone(), |key| path.child(key))
+    }
+
+    fn cause(&self, spot: Spot<'a>, outcome: Outcome, misfit: Misfit) -> Cause {
+        Cause {
+            outcome,
+            field: self.mapping.layout.tables[spot.table].label(&self.path(spot)),
+            reason: misfit.to_string(),
+        }
+    }
+
+    fn note(&mut self, spot: Spot<'a>, outcome: Outcome, misfit: Misfit) {
+        self.notes.push(self.causes.insert_full((spot, outcome, misfit)).0);
+    }
+
+    #[cold]
+    fn refuse(&self, spot: Spot<'a>, misfit: impl Into<Misfit>, value: Option<Value<'_>>) -> Box<Refusal> {
+        Box::new(Refusal {
+            cause: self.cause(spot, Outcome::Rejected, misfit.into()),
+            value: value.map(describe),
+            stops: false,
+        })
+    }
+
+    /// `number` is given for the root row alone.
+    fn row(&mut self, table: usize, object: Value<'a>, number: Option<i64>, sink: &mut impl RowSink) -> Mapped {
+        let (layout, trie) = (&self.mapping.layout.tables[table], &self.mapping.tries[table]);
+        let frame = self.slots.len();
+        self.slots.resize(frame + trie.nodes.len(), None);
+        self.visit(Spot { table, node: 0, key: None }, object, frame, false)?;
+        if let Some(number) = number {
+            for &at in &layout.key {
+                let found = self.slots[frame + trie.column_nodes[at]].unwrap_or(Value::Null);
+                self.lineage.push(if matches!(layout.columns[at].origin, Origin::Field(_)) {
+                    found
+                } else {
+                    Value::Int64(number)
+                });
+            }
+        }
+        sink.begin_row(table, layout.columns.len());
+        for (column, &node) in layout.columns.iter().zip(&trie.column_nodes) {
+            let value = match column.origin {
+                Origin::Field(_) => self.slots[frame + node].unwrap_or(Value::Null),
+                Origin::Lineage(part) => self.lineage[part],
+                Origin::Extra => {
+                    self.extra_cell(table, &column.rule, sink)?;
+                    continue;
+                }
+            };
+            self.cell(Spot { table, node, key: None }, column, value, sink)?;
+        }
+        for &(child, node) in &trie.children {
+            if let Some(value) = self.slots[frame + node].filter(|value| !matches!(value, Value::Null)) {
+                self.child_rows(child, value, sink)?;
+            }
+        }
+        self.slots.truncate(frame);
+        Ok(())
+    }
+
+    fn child_rows(&mut self, table: usize, value: Value<'a>, sink: &mut impl RowSink) -> Mapped {
+        let spot = Spot { table, node: 0, key: None };
+        let TableRole::Child { each, .. } = self.mapping.layout.tables[table].role else {
+            return self.row(table, value, None, sink);
+        };
+        let mut child_row = |mapper: &mut Self, position, object| {
+            mapper.lineage.push(position);
+            mapper.row(table, object, None, sink)?;
+            mapper.lineage.pop();
+            Ok(())
+        };
+        match (each, value) {
+            (Each::Element, Value::Array(array)) => (0..).zip(array).try_for_each(|(position, element)| {
+                let element = element.map_err(|_| self.refuse(spot, Unwritable::Malformed, None))?;
+                child_row(self, Value::Int64(position), element)
+            }),
+            (Each::Element, lone) => child_row(self, Value::Int64(0), lone),
+            (Each::Key, Value::Document(document)) => document.iter().try_for_each(|entry| {
+                let (key, value) = entry.map_err(|_| self.refuse(spot, Unwritable::Malformed, None))?;
+                child_row(self, Value::String(key.as_str()), value)
+            }),
+            (Each::Key, other) => Err(self.refuse(spot, Misfit::NotAnObject, Some(other))),
+        }
+    }
+
+    /// Fills the slot of the spot's node, and those of the named fields below it.
+    fn visit(&mut self, spot: Spot<'a>, value: Value<'a>, frame: usize, covered: bool) -> Mapped {
+        if self.slots[frame + spot.node].replace(value).is_some() {
+            return Err(self.refuse(spot, Unwritable::RepeatedKey, None));
+        }
+        let node = &self.mapping.tries[spot.table].nodes[spot.node];
+        let covered = covered || node.covered;
+        if covered && node.members.is_empty() {
+            return Ok(());
+        }
+        let members = match value {
+            Value::Array(array) if node.indexed => {
+                Document::from_bytes(array.as_bytes()).map_err(|_| self.refuse(spot, Unwritable::Malformed, None))?
+            }
+            Value::Null if spot.node != 0 => return Ok(()),
+            lone if node.indexed
+                && let Some(&first) = node.members.get("0") =>
+            {
+                return self.visit(Spot { node: first, ..spot }, lone, frame, covered);
+            }
+            Value::Document(document) => document,
+            _ if covered => return Ok(()),
+            // Kept whole, the array could carry a skipped field into the target.
+            Value::Array(_)
+                if self.mapping.layout.tables[spot.table].skip.iter().any(|skip| skip.starts_with(&node.path)) =>
+            {
+                return Err(self.refuse(spot, Misfit::NotAnObject, None));
+            }
+            _ => return self.unnamed(spot, value, Misfit::NotAnObject),
+        };
+        if members.is_empty() && !covered && spot.node != 0 {
+            return self.unnamed(spot, value, Misfit::EmptyObject);
+        }
+        // Documents mostly follow the plan's order, which saves hashing their keys.
+        let mut expected = 0;
+        for member in members {
+            let (key, value) = member.map_err(|_| self.refuse(spot, Unwritable::Malformed, None))?;
+            let key = key.as_str();
+            let in_order = node
+                .members
+                .get_index(expected)
+                .filter(|(name, _)| *name == key)
+                .map(|(name, node)| (expected, name, node));
+            match in_order.or_else(|| node.members.get_full(key)) {
+                Some((at, _, &node)) => {
+                    expected = at + 1;
+                    self.visit(Spot { node, ..spot }, value, frame, covered)?;
+                }
+                None if covered => {}
+                None => self.unnamed(Spot { key: Some(key), ..spot }, value, Misfit::Unnamed)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn unnamed(&mut self, spot: Spot<'a>, value: Value<'a>, misfit: Misfit) -> Mapped {
+        match self.mapping.layout.tables[spot.table].unnamed {
+            Unnamed::Extra => self.keep(spot, value, misfit),
+            _ if matches!(value, Value::Null) || misfit == Misfit::EmptyObject => {}
+            Unnamed::Ignore => self.note(spot, Outcome::Ignored, misfit),
+            Unnamed::Reject => return Err(self.refuse(spot, misfit, None)),
+        }
+        Ok(())
+    }
+
+    fn keep(&mut self, spot: Spot<'a>, value: Value<'a>, misfit: Misfit) {
+        self.note(spot, Outcome::Extra, misfit);
+        self.extra.push((spot, value));
+    }
+
+    fn cell(&mut self, spot: Spot<'a>, column: &ColumnLayout, value: Value<'a>, sink: &mut impl RowSink) -> Mapped {
+        let rule = &column.rule;
+        let mut converter = Converter { rule, limits: &self.mapping.limits, change: None };
+        let converted = match value {
+            Value::Null if rule.is_key => Err(Misfit::MissingKey),
+            Value::Null => Ok(Cell::Null),
+            _ => converter.cell(value, &mut self.scratch),
+        };
+        let Err(misfit) = converted.map(|cell| sink.cell(spot.table, rule, &cell)) else {
+            match converter.change {
+                Some(Change::Converted(misfit)) if matches!(column.origin, Origin::Field(_)) => {
+                    self.note(spot, Outcome::Converted, misfit)
+                }
+                Some(Change::Rounded(misfit)) => self.note(spot, Outcome::Rounded, misfit),
+                _ => {}
+            }
+            return Ok(());
+        };
+        match rule.misfit {
+            MisfitRule::Extra => self.keep(spot, value, misfit),
+            MisfitRule::Null => self.note(spot, Outcome::Nulled, misfit),
+            MisfitRule::Reject | MisfitRule::Round | MisfitRule::Stop => {
+                let mut refusal = self.refuse(spot, misfit, Some(value));
+                refusal.stops = rule.misfit == MisfitRule::Stop;
+                return Err(refusal);
+            }
+        }
+        sink.cell(spot.table, rule, &Cell::Null);
+        Ok(())
+    }
+
+    /// `_extra` has the shape of the row's object, with only the values that were set aside.
+    fn extra_cell(&mut self, table: usize, rule: &Rule, sink: &mut impl RowSink) -> Mapped {
+        if self.extra.is_empty() {
+            sink.cell(table, rule, &Cell::Null);
+            return Ok(());
+        }
+        let kept = std::mem::take(&mut self.extra);
+        let mut entries: Vec<_> = kept.iter().map(|&(spot, value)| (self.path(spot).0, value)).collect();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        let nested;
+        let whole = match entries.as_slice() {
+            [(path, value), ..] if path.is_empty() => *value,
+            _ => {
+                nested = nest(&entries, 0);
+                Value::Document(&nested)
+            }
+        };
+        let mut converter = Converter { rule, limits: &self.mapping.limits, change: None };
+        converter.cell(whole, &mut self.scratch).map(|cell| sink.cell(table, rule, &cell)).map_err(|misfit| {
+            let culprit = kept.iter().find(|(_, value)| converter.cell(*value, &mut Vec::new()).is_err());
+            self.refuse(culprit.map_or(Spot { table, node: 0, key: None }, |(spot, _)| *spot), misfit, None)
+        })
+    }
+}
+
+/// `entries` are sorted by path, and agree in their first `depth` segments.
+fn nest(entries: &[(Vec<Segment>, Value<'_>)], depth: usize) -> DocumentBuf {
+    let mut document = DocumentBuf::new();
+    let goes_deeper = |path: &[Segment]| path.len() > depth + 1;
+    for group in entries.chunk_by(|a, b| goes_deeper(&a.0) && goes_deeper(&b.0) && a.0[depth] == b.0[depth]) {
+        let (path, value) = &group[0];
+        // The key came out of BSON, so it holds no NUL.
+        let Ok(key) = bson::raw::CString::try_from(path[depth].name()) else { continue };
+        if goes_deeper(path) { document.append(key, nest(group, depth + 1)) } else { document.append(key, *value) }
+    }
+    document
+}

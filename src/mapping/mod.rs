@@ -1,0 +1,17 @@
+//! Plan and document in, rows or a rejection out. A mapping is compiled once and does no I/O.
+//!
+//! The preview and the copy both go through [`Mapper`], so the preview shows what will be written.
+
+mod convert;
+mod key;
+mod layout;
+mod mapper;
+pub mod preview;
+mod tally;
+mod trie;
+
+pub use convert::Misfit;
+pub use layout::{ColumnLayout, IndexLayout, Layout, Origin, Rule, TableLayout, TableRole};
+pub use mapper::{Mapper, Refusal, RowSink};
+pub use tally::{Cause, Outcome, Tally};
+pub use trie::Mapping;

@@ -1,0 +1,121 @@
+//! Runs a mapping over a schema's kept documents, to show and count what would happen.
+
+use rustc_hash::FxHashSet;
+
+use super::{Cause, Mapper, Mapping, Refusal, RowSink, Rule, Tally};
+use crate::schema::Schema;
+use crate::value::Cell;
+
+const ORDINARY_DOCUMENTS: usize = 12;
+const AWKWARD_DOCUMENTS: usize = 24;
+const ROWS_PER_DOCUMENT: usize = 6;
+const CELL_BYTES: usize = 160;
+
+#[derive(Clone, Debug, Default)]
+pub struct Preview {
+    pub tried: u64,
+    pub rejected: u64,
+    pub tally: Tally,
+    /// The first documents, and the first to meet each cause.
+    pub documents: Vec<PreviewDocument>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PreviewDocument {
+    /// For each table, its first rows. A refused document's last row ends at the fault.
+    pub rows: Vec<Vec<Vec<Option<String>>>>,
+    pub notes: Vec<Cause>,
+    pub refusal: Option<Refusal>,
+}
+
+impl Preview {
+    pub fn new(mapping: &Mapping, schema: &Schema) -> Self {
+        let mut preview = Self::default();
+        let mut mapper = Mapper::new(mapping);
+        let (mut counts, mut refusals, mut keys) = (Vec::new(), FxHashSet::default(), FxHashSet::default());
+        let mut shown = Vec::new();
+        for (number, document) in (1..).zip(schema.kept()) {
+            preview.tried += 1;
+            let mut key = RootKey::default();
+            let mapped = match mapper.map(document, number, &mut key) {
+                Ok(_) if !key.0.is_empty() && !keys.insert(key.0.clone()) => Err(Refusal {
+                    cause: Cause::rejected("", "an earlier document has the same key"),
+                    value: Some(key.0.join(", ")),
+                    stops: false,
+                }),
+                Ok(notes) => Ok(notes.to_vec()),
+                Err(refusal) => Err(*refusal),
+            };
+            let novel = match &mapped {
+                Ok(notes) => notes.iter().fold(false, |novel, &note| {
+                    counts.resize(counts.len().max(note + 1), 0);
+                    counts[note] += 1;
+                    novel || counts[note] == 1
+                }),
+                Err(refusal) => {
+                    preview.rejected += 1;
+                    preview.tally.add(&refusal.cause, 1);
+                    refusals.insert(refusal.cause.clone())
+                }
+            };
+            if shown.len() < ORDINARY_DOCUMENTS + if novel { AWKWARD_DOCUMENTS } else { 0 } {
+                let mut rows = Texts { tables: vec![Vec::new(); mapping.layout.tables.len()], wanted: false };
+                // The outcome is known from the first pass; this one only collects the cells.
+                let _ = mapper.map(document, number, &mut rows);
+                shown.push((rows.tables, mapped));
+            }
+        }
+        let causes = mapper.causes();
+        causes
+            .iter()
+            .zip(counts)
+            .filter(|(_, count)| *count > 0)
+            .for_each(|(cause, count)| preview.tally.add(cause, count));
+        preview.documents = shown
+            .into_iter()
+            .map(|(rows, mapped)| PreviewDocument {
+                rows,
+                notes: mapped.iter().flatten().map(|&note| causes[note].clone()).collect(),
+                refusal: mapped.err(),
+            })
+            .collect();
+        preview
+    }
+}
+
+#[derive(Default)]
+struct RootKey(Vec<String>);
+
+impl RowSink for RootKey {
+    fn begin_row(&mut self, _table: usize, _columns: usize) {}
+
+    fn cell(&mut self, table: usize, rule: &Rule, cell: &Cell<'_>) {
+        if table == 0 && rule.is_key {
+            self.0.push(cell.to_string());
+        }
+    }
+}
+
+struct Texts {
+    tables: Vec<Vec<Vec<Option<String>>>>,
+    wanted: bool,
+}
+
+impl RowSink for Texts {
+    fn begin_row(&mut self, table: usize, columns: usize) {
+        self.wanted = self.tables[table].len() < ROWS_PER_DOCUMENT;
+        if self.wanted {
+            self.tables[table].push(Vec::with_capacity(columns));
+        }
+    }
+
+    fn cell(&mut self, table: usize, _rule: &Rule, cell: &Cell<'_>) {
+        if let Some(row) = self.tables[table].last_mut().filter(|_| self.wanted) {
+            row.push(
+                (*cell != Cell::Null)
+                    .then(|| cell.to_string())
+                    .map(|text| text[..text.floor_char_boundary(CELL_BYTES)].into()),
+            );
+        }
+    }
+}

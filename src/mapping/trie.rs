@@ -1,0 +1,83 @@
+//! A layout compiled into one trie of field names for each table.
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use super::{Layout, Origin, TableRole};
+use crate::plan::Limits;
+use crate::value::{FieldPath, Segment};
+
+#[derive(Debug)]
+pub struct Mapping {
+    pub layout: Layout,
+    pub(super) limits: Limits,
+    /// One for each table of the layout.
+    pub(super) tries: Vec<Trie>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Trie {
+    /// The first is the row's own object.
+    pub nodes: Vec<Node>,
+    /// The node that feeds each column.
+    pub column_nodes: Vec<usize>,
+    /// Each dependent table, and the node that feeds it.
+    pub children: Vec<(usize, usize)>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Node {
+    pub path: FieldPath,
+    pub members: IndexMap<String, usize, FxBuildHasher>,
+    /// Whether the members are elements of an array.
+    pub indexed: bool,
+    /// Whether a column, a child table or a skip accounts for the whole value.
+    pub covered: bool,
+}
+
+impl Trie {
+    fn cover(&mut self, path: &FieldPath) -> usize {
+        let mut at = 0;
+        for segment in &path.0 {
+            let next = self.nodes.len();
+            let node = &mut self.nodes[at];
+            node.indexed |= matches!(segment, Segment::Index(_));
+            let path = node.path.with(segment.clone());
+            at = *node.members.entry(segment.name()).or_insert(next);
+            if at == next {
+                self.nodes.push(Node { path, ..Node::default() });
+            }
+        }
+        self.nodes[at].covered = true;
+        at
+    }
+}
+
+impl Mapping {
+    pub fn new(layout: Layout, limits: &Limits) -> Self {
+        let mut tries: Vec<Trie> = Vec::new();
+        for (at, table) in layout.tables.iter().enumerate() {
+            let mut trie = Trie { nodes: vec![Node::default()], ..Trie::default() };
+            for column in &table.columns {
+                let node = if let Origin::Field(path) = &column.origin { trie.cover(path) } else { 0 };
+                trie.column_nodes.push(node);
+            }
+            for path in &table.skip {
+                trie.cover(path);
+            }
+            match &table.role {
+                TableRole::Root => {}
+                TableRole::Child { parent, from, .. } => {
+                    let node = tries[*parent].cover(from);
+                    tries[*parent].children.push((at, node));
+                }
+                TableRole::SeenKeys => {
+                    trie.cover(&FieldPath::default());
+                    tries[0].children.push((at, 0));
+                }
+            }
+            tries.push(trie);
+        }
+        Self { layout, limits: limits.clone(), tries }
+    }
+}

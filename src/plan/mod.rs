@@ -1,0 +1,176 @@
+//! The plan: what is copied, where to, and how each field lands.
+
+mod address;
+mod edit;
+mod file;
+mod limits;
+pub mod naming;
+mod render;
+mod suggest;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use address::{Address, Role, Secret, Url, expand};
+pub use edit::Place;
+pub use file::{PlanFile, VERSION};
+pub use limits::Limits;
+pub use naming::NameStyle;
+pub use suggest::{Arrays, Shape, Suggester};
+
+use crate::value::{ColumnType, FieldPath, Kind};
+
+/// The JSON column that keeps whatever has no column of its own.
+pub const EXTRA: &str = "_extra";
+
+/// Starts the name of every table that holds the ledger or work in progress.
+pub const OWN_PREFIX: &str = "_migrate_tui_";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub source: Address,
+    pub target: Address,
+    pub workers: Option<u16>,
+    /// The most documents in one transaction.
+    pub batch: Option<u32>,
+    pub tables: Vec<Table>,
+}
+
+/// One collection, and the table that gets a row for each of its documents.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Table {
+    pub from: String,
+    pub filter: Option<String>,
+    pub key: Vec<FieldPath>,
+    pub if_exists: IfExists,
+    pub indexes: Vec<Index>,
+    pub body: Body,
+}
+
+/// How one object becomes one row. Paths start from that object.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Body {
+    pub name: String,
+    pub columns: Vec<Column>,
+    pub skip: Vec<FieldPath>,
+    pub unnamed: Unnamed,
+    pub children: Vec<Child>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Child {
+    pub from: FieldPath,
+    pub each: Each,
+    /// Names for the columns that hold the parent's key, where the usual ones are not wanted.
+    pub parent_key: Vec<String>,
+    pub position: Option<String>,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Column {
+    pub from: FieldPath,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub ty: ColumnType,
+    /// The kind of value that the column was planned for. Other kinds are not converted to it, and
+    /// in a key they are spelled so that they stay distinct.
+    pub usual: Option<Kind>,
+    #[serde(default)]
+    pub misfit: MisfitRule,
+    /// Joins an array's elements into one text with this between them.
+    pub join: Option<String>,
+}
+
+impl Column {
+    pub fn new(from: FieldPath, ty: ColumnType) -> Self {
+        Self { from, name: String::new(), ty, usual: None, misfit: MisfitRule::default(), join: None }
+    }
+}
+
+/// Its fields start from the document, and pass through arrays as MongoDB's do.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Index {
+    pub fields: Vec<FieldPath>,
+    #[serde(default)]
+    pub unique: bool,
+}
+
+/// What a child table has a row for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Each {
+    #[default]
+    Element,
+    Key,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum IfExists {
+    /// Do not start
+    #[default]
+    Fail,
+    /// Add rows; a key that is already there is rejected
+    Append,
+    /// Add rows, and overwrite those with the same key
+    Upsert,
+    /// Load beside the old table, and swap at the end
+    Replace,
+}
+
+impl IfExists {
+    pub const ALL: [Self; 4] = [Self::Fail, Self::Append, Self::Upsert, Self::Replace];
+
+    pub fn writes_into_existing(self) -> bool {
+        matches!(self, Self::Append | Self::Upsert)
+    }
+}
+
+/// What happens to a field that the plan does not name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unnamed {
+    #[default]
+    Extra,
+    Reject,
+    Ignore,
+}
+
+/// What happens to a value that does not fit its column.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MisfitRule {
+    #[default]
+    Reject,
+    Extra,
+    Round,
+    Null,
+    Stop,
+}
+
+/// These read as the plan spells them.
+macro_rules! display_as_in_plan {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+display_as_in_plan!(Each, IfExists, Unnamed, MisfitRule);
+
+impl Body {
+    /// This body and all below it, parents first.
+    pub fn all(&self) -> Vec<&Self> {
+        std::iter::once(self).chain(self.children.iter().flat_map(|child| child.body.all())).collect()
+    }
+
+    pub fn column(&self, from: &FieldPath) -> Option<&Column> {
+        self.columns.iter().find(|column| column.from == *from)
+    }
+}

@@ -1,0 +1,258 @@
+//! Plain or Extended JSON, written straight into a BSON buffer with every digit kept.
+
+use bson::spec::ElementType;
+use bson::{Bson, Decimal128, RawBson};
+use jiter::{Jiter, JiterError, Peek};
+
+use super::number::{LONG_DECIMAL_SUBTYPE, LONG_DECIMAL_TAG};
+use super::{Document, DocumentBuf, Number, Value, time};
+
+/// The deepest nesting that is read. MongoDB itself stops at 100 levels.
+pub const MAX_DEPTH: usize = 128;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct JsonFault {
+    /// Bytes from the start of the input.
+    pub offset: usize,
+    pub cause: String,
+}
+
+impl From<JiterError> for JsonFault {
+    fn from(error: JiterError) -> Self {
+        let cause = error.error_type.to_string().replace("EOF", "the text ends");
+        Self { offset: error.index, cause: cause.replace("invalid unicode code point", "text is not valid UTF-8") }
+    }
+}
+
+/// Appends the object at the start of `json` to `out`, and returns how many bytes it took.
+/// On a fault, `out` is as it was.
+pub fn read_document(json: &[u8], out: &mut Vec<u8>) -> Result<usize, JsonFault> {
+    let start = out.len();
+    let mut reader = Reader { json: Jiter::new(json).with_allow_inf_nan(), out };
+    let read = match reader.json.peek() {
+        Ok(Peek::Object) => reader.object(0).map(|_| reader.json.current_index()),
+        Ok(_) => Err(reader.fault("expected an object")),
+        Err(error) => Err(error.into()),
+    };
+    read.inspect_err(|_| out.truncate(start))
+}
+
+/// Reads a text that is exactly one object.
+pub fn parse_document(json: &str) -> Result<DocumentBuf, String> {
+    let mut bytes = Vec::new();
+    let length = read_document(json.as_bytes(), &mut bytes)
+        .map_err(|fault| format!("{} at character {}", fault.cause, fault.offset + 1))?;
+    if !json[length..].trim().is_empty() {
+        return Err(format!("unexpected text at character {}", length + 1));
+    }
+    DocumentBuf::from_bytes(bytes).map_err(|error| error.to_string())
+}
+
+struct Reader<'a> {
+    json: Jiter<'a>,
+    out: &'a mut Vec<u8>,
+}
+
+impl Reader<'_> {
+    fn fault(&self, cause: impl Into<String>) -> JsonFault {
+        JsonFault { offset: self.json.current_index(), cause: cause.into() }
+    }
+
+    /// Returns whether the first key starts with `$`, as in an Extended JSON wrapper.
+    fn object(&mut self, depth: usize) -> Result<bool, JsonFault> {
+        let start = self.open(depth)?;
+        let mut next = self.json.known_object()?;
+        let wrapper = next.is_some_and(|key| key.starts_with('$'));
+        while let Some(key) = next {
+            if key.contains('\0') {
+                return Err(self.fault("a key holds a NUL character"));
+            }
+            let type_at = element(self.out, key);
+            let peek = self.json.peek()?;
+            self.out[type_at] = self.value(peek, depth)? as u8;
+            next = self.json.next_key()?;
+        }
+        self.close(start);
+        Ok(wrapper)
+    }
+
+    fn array(&mut self, depth: usize) -> Result<(), JsonFault> {
+        let start = self.open(depth)?;
+        let mut next = self.json.known_array()?;
+        let mut index = 0u32;
+        while let Some(peek) = next {
+            let type_at = element(self.out, itoa::Buffer::new().format(index));
+            self.out[type_at] = self.value(peek, depth)? as u8;
+            index += 1;
+            next = self.json.array_step()?;
+        }
+        self.close(start);
+        Ok(())
+    }
+
+    fn open(&mut self, depth: usize) -> Result<usize, JsonFault> {
+        if depth >= MAX_DEPTH {
+            return Err(self.fault(format!("nested more than {MAX_DEPTH} levels deep")));
+        }
+        self.out.extend([0; 4]);
+        Ok(self.out.len() - 4)
+    }
+
+    fn close(&mut self, start: usize) {
+        self.out.push(0);
+        let length = (self.out.len() - start) as u32;
+        self.out[start..start + 4].copy_from_slice(&length.to_le_bytes());
+    }
+
+    fn value(&mut self, peek: Peek, depth: usize) -> Result<ElementType, JsonFault> {
+        Ok(match peek {
+            Peek::Null => self.json.known_null().map(|()| ElementType::Null)?,
+            Peek::True | Peek::False => {
+                self.out.push(self.json.known_bool(peek)?.into());
+                ElementType::Boolean
+            }
+            Peek::String => {
+                let text = self.json.known_str()?;
+                self.out.extend((text.len() as u32 + 1).to_le_bytes());
+                self.out.extend_from_slice(text.as_bytes());
+                self.out.push(0);
+                ElementType::String
+            }
+            Peek::Array => self.array(depth + 1).map(|()| ElementType::Array)?,
+            Peek::Object => {
+                let (start, text_start) = (self.out.len(), self.json.current_index());
+                let wrapper = self.object(depth + 1)?;
+                match wrapper.then(|| unwrap(&self.out[start..], self.json.slice_to_current(text_start))).flatten() {
+                    Some(value) => {
+                        self.out.truncate(start);
+                        payload(self.out, value.as_raw_bson_ref())
+                    }
+                    None => ElementType::EmbeddedDocument,
+                }
+            }
+            _ => number(self.out, str::from_utf8(self.json.known_number_bytes(peek)?).unwrap_or_default()),
+        })
+    }
+}
+
+/// Starts an element, and returns where its type goes once that is known.
+fn element(out: &mut Vec<u8>, key: &str) -> usize {
+    let type_at = out.len();
+    out.push(0);
+    out.extend_from_slice(key.as_bytes());
+    out.push(0);
+    type_at
+}
+
+/// Writes the narrowest BSON number that reads back as the same value.
+fn number(out: &mut Vec<u8>, digits: &str) -> ElementType {
+    if let Ok(int) = digits.parse::<i64>() {
+        return payload(out, i32::try_from(int).map_or(Value::Int64(int), Value::Int32));
+    }
+    let whole = digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+    let exact = |double: &f64| {
+        (digits.len() <= f64::DIGITS as usize && double.is_normal())
+            || digits.ends_with(char::is_alphabetic)
+            || ryu::Buffer::new().format(*double) == digits
+            || Number::parse(digits).is_some_and(|number| number.exact_double().is_some())
+    };
+    if let Some(double) = digits.parse::<f64>().ok().filter(|double| !whole && exact(double)) {
+        return payload(out, Value::Double(double));
+    }
+    if let Ok(decimal) = digits.parse::<Decimal128>() {
+        return payload(out, Value::Decimal128(decimal));
+    }
+    let bytes = [LONG_DECIMAL_TAG, digits.as_bytes()].concat();
+    payload(out, Value::Binary(bson::RawBinaryRef { subtype: LONG_DECIMAL_SUBTYPE.into(), bytes: &bytes }))
+}
+
+fn payload(out: &mut Vec<u8>, value: Value<'_>) -> ElementType {
+    match value {
+        Value::Int32(n) => out.extend(n.to_le_bytes()),
+        Value::Int64(n) => out.extend(n.to_le_bytes()),
+        Value::Double(n) => out.extend(n.to_le_bytes()),
+        Value::ObjectId(id) => out.extend(id.bytes()),
+        Value::DateTime(date) => out.extend(date.timestamp_millis().to_le_bytes()),
+        _ => {
+            // The bson crate only writes whole documents: length, type, empty key, payload, end.
+            let mut document = DocumentBuf::new();
+            document.append(bson::raw::cstr!(""), value);
+            out.extend_from_slice(&document.as_bytes()[6..document.as_bytes().len() - 1]);
+        }
+    }
+    value.element_type()
+}
+
+/// The value that an Extended JSON wrapper stands for. Anything that is not exactly a wrapper, or
+/// that would lose digits as one, stays the object that it is.
+fn unwrap(object: &[u8], json: &[u8]) -> Option<RawBson> {
+    let mut fields = Document::from_bytes(object).ok()?.iter();
+    let (key, value) = fields.next()?.ok()?;
+    let second = fields.next().and_then(Result::ok);
+    match (key.as_str(), value, second) {
+        ("$oid", Value::String(hex), None) => hex.parse().ok().map(RawBson::ObjectId),
+        ("$numberLong", Value::String(digits), None) => digits.parse().ok().map(RawBson::Int64),
+        ("$date", value, None) => {
+            let millis = match value {
+                Value::String(text) => time::parse(text)
+                    .filter(|at| at.timestamp_subsec_nanos().is_multiple_of(1_000_000))?
+                    .timestamp_millis(),
+                _ => Number::of(value)?.exact_int()?,
+            };
+            Some(RawBson::DateTime(bson::DateTime::from_millis(millis)))
+        }
+        // mongoexport's older spelling of binary values.
+        ("$binary", Value::String(base64), Some((name, Value::String(subtype))))
+            if name.as_str() == "$type" && fields.next().is_none() =>
+        {
+            let subtype = bson::spec::BinarySubtype::from(u8::from_str_radix(subtype, 16).ok()?);
+            bson::Binary::from_base64(base64, subtype).ok().map(RawBson::Binary)
+        }
+        (
+            "$numberInt" | "$numberDouble" | "$numberDecimal" | "$binary" | "$uuid" | "$timestamp"
+            | "$regularExpression" | "$symbol" | "$code" | "$minKey" | "$maxKey" | "$undefined" | "$dbPointer",
+            _,
+            _,
+        ) => {
+            let parsed = Bson::try_from(serde_json::from_slice::<serde_json::Value>(json).ok()?).ok()?;
+            RawBson::try_from(parsed).ok().filter(|value| !matches!(value, RawBson::Document(_)))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bson::rawdoc;
+
+    use super::*;
+
+    #[test]
+    fn numbers_keep_every_digit() {
+        let read =
+            parse_document(r#"{"a":7,"b":9007199254740993,"c":19.90,"d":18446744073709551615,"e":1e400}"#).unwrap();
+        let decimal = |text: &str| text.parse::<Decimal128>().unwrap();
+        let expected = rawdoc! {"a": 7, "b": 9_007_199_254_740_993i64, "c": 19.9, "d": decimal("18446744073709551615"), "e": decimal("1e400")};
+        assert_eq!(read, expected);
+    }
+
+    #[test]
+    fn what_is_not_exactly_a_wrapper_stays_an_object() {
+        for inner in [
+            r#"{"$oid":"nope"}"#,
+            r#"{"$oid":"650000000000000000000001","more":1}"#,
+            r#"{"$date":"2020-01-01T00:00:00.000001Z"}"#,
+            r#"{"$numberInt":"1","more":1}"#,
+            r#"{"$ref":"users","$id":1}"#,
+        ] {
+            let read = parse_document(&format!(r#"{{"v":{inner}}}"#)).unwrap();
+            assert_eq!(read.get_document("v").unwrap().as_bytes(), parse_document(inner).unwrap().as_bytes());
+        }
+    }
+
+    #[test]
+    fn nesting_past_the_limit_is_refused() {
+        let deep = format!(r#"{{"a":{}}}"#, "[".repeat(100_000));
+        assert!(parse_document(&deep).unwrap_err().contains("nested more than 128 levels"));
+    }
+}

@@ -1,0 +1,21 @@
+//! Values, their kinds, column types and field paths, and JSON to and from BSON.
+//!
+//! Every source yields raw BSON, so a value is a borrowed view into a batch.
+
+mod cell;
+mod column_type;
+mod from_json;
+mod kind;
+mod number;
+mod path;
+pub mod time;
+mod to_json;
+
+pub use bson::{RawBsonRef as Value, RawDocument as Document, RawDocumentBuf as DocumentBuf};
+pub use cell::Cell;
+pub use column_type::{ColumnType, Scalar};
+pub use from_json::{JsonFault, MAX_DEPTH, parse_document, read_document};
+pub use kind::Kind;
+pub use number::Number;
+pub use path::{FieldPath, Segment};
+pub use to_json::{JsonStyle, JsonWriter, Unwritable, describe};

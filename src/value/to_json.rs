@@ -1,0 +1,190 @@
+//! BSON written as JSON: plain for columns, Extended for what must load back unchanged.
+
+use std::io::Write;
+
+use bson::Bson;
+use chrono::Datelike;
+use rustc_hash::FxHashSet;
+
+use super::{Document, Kind, Number, Value, number, time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JsonStyle {
+    /// ObjectIds as hex, dates as ISO 8601, and Extended JSON only for what plain JSON cannot say.
+    Plain,
+    /// Keeps every type, and a key that appears twice.
+    Extended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unwritable {
+    Malformed,
+    /// A JSON column would keep only one of the two values.
+    RepeatedKey,
+}
+
+pub struct JsonWriter<'a> {
+    out: &'a mut Vec<u8>,
+    style: JsonStyle,
+    /// Whether a string with a NUL character was written, which some stores cannot hold.
+    pub wrote_nul: bool,
+}
+
+impl<'a> JsonWriter<'a> {
+    pub fn new(out: &'a mut Vec<u8>, style: JsonStyle) -> Self {
+        Self { out, style, wrote_nul: false }
+    }
+
+    pub fn text(value: Value<'_>, style: JsonStyle) -> Result<String, Unwritable> {
+        let mut out = Vec::new();
+        JsonWriter::new(&mut out, style).value(value)?;
+        String::from_utf8(out).map_err(|_| Unwritable::Malformed)
+    }
+
+    pub fn value(&mut self, value: Value<'_>) -> Result<(), Unwritable> {
+        let plain = self.style == JsonStyle::Plain;
+        match value {
+            Value::Null => self.raw("null"),
+            Value::Boolean(value) => self.raw(if value { "true" } else { "false" }),
+            Value::String(text) => self.string(text),
+            Value::Int32(n) => self.raw(itoa::Buffer::new().format(n)),
+            Value::Int64(n) if plain => self.raw(itoa::Buffer::new().format(n)),
+            Value::Double(n) if n.is_finite() => self.raw(ryu::Buffer::new().format_finite(n)),
+            Value::Document(document) => self.object(document)?,
+            Value::Array(array) => {
+                self.out.push(b'[');
+                for (at, element) in array.into_iter().enumerate() {
+                    self.raw(if at == 0 { "" } else { "," });
+                    self.value(element.map_err(|_| Unwritable::Malformed)?)?;
+                }
+                self.out.push(b']');
+            }
+            Value::ObjectId(id) if plain => self.string(&id.to_hex()),
+            Value::DateTime(date) if plain && let Some(instant) = time::from_bson(date) => {
+                self.string(&time::format(instant))
+            }
+            // The bson crate's relaxed form would clamp a far date to the year 9999.
+            Value::DateTime(date)
+                if let Some(instant) = time::from_bson(date).filter(|at| (1970..=9999).contains(&at.year())) =>
+            {
+                self.raw(&format!("{{\"$date\":\"{}\"}}", time::format(instant)));
+            }
+            Value::Decimal128(_) if plain && let Some(finite @ Number::Decimal(_)) = Number::of(value) => {
+                self.raw(&finite.to_string())
+            }
+            Value::Binary(_) if let Some(digits) = number::long_decimal(value) => self.raw(digits),
+            Value::Binary(binary) if plain && Kind::of(value) == Kind::Uuid => {
+                self.string(&uuid::Uuid::from_slice(binary.bytes).map_err(|_| Unwritable::Malformed)?.to_string());
+            }
+            _ => self.wrapper(value)?,
+        }
+        Ok(())
+    }
+
+    pub fn raw(&mut self, json: &str) {
+        self.out.extend_from_slice(json.as_bytes());
+    }
+
+    fn object(&mut self, document: &Document) -> Result<(), Unwritable> {
+        let mut keys = Keys::default();
+        self.out.push(b'{');
+        for (at, field) in document.iter().enumerate() {
+            let (key, value) = field.map_err(|_| Unwritable::Malformed)?;
+            if self.style == JsonStyle::Plain && !keys.insert(at, key.as_str()) {
+                return Err(Unwritable::RepeatedKey);
+            }
+            self.raw(if at == 0 { "" } else { "," });
+            self.string(key.as_str());
+            self.out.push(b':');
+            self.value(value)?;
+        }
+        self.out.push(b'}');
+        Ok(())
+    }
+
+    fn string(&mut self, text: &str) {
+        let start = self.out.len();
+        // Writing a string to memory cannot fail.
+        let _ = serde_json::to_writer(&mut *self.out, text);
+        let escaped = self.out.len() - start > text.len() + 2;
+        self.wrote_nul |= escaped && text.contains('\0');
+    }
+
+    fn wrapper(&mut self, value: Value<'_>) -> Result<(), Unwritable> {
+        let value = Bson::try_from(value).map_err(|_| Unwritable::Malformed)?;
+        write!(self.out, "{}", value.into_canonical_extjson()).map_err(|_| Unwritable::Malformed)
+    }
+}
+
+/// The keys of one object. Small objects, which are nearly all, need no allocation.
+#[derive(Default)]
+struct Keys<'a> {
+    first: [&'a str; 8],
+    rest: FxHashSet<&'a str>,
+}
+
+impl<'a> Keys<'a> {
+    fn insert(&mut self, at: usize, key: &'a str) -> bool {
+        if self.first[..at.min(self.first.len())].contains(&key) {
+            return false;
+        }
+        match self.first.get_mut(at) {
+            Some(slot) => *slot = key,
+            None => return self.rest.insert(key),
+        }
+        true
+    }
+}
+
+/// A short form of a value, for messages and examples.
+pub fn describe(value: Value<'_>) -> String {
+    let value = match value {
+        Value::String(text) => Value::String(&text[..text.floor_char_boundary(240)]),
+        other => other,
+    };
+    let json = JsonWriter::text(value, JsonStyle::Plain).or_else(|_| JsonWriter::text(value, JsonStyle::Extended));
+    let json = json.unwrap_or_else(|_| "(malformed)".into());
+    let bare = matches!(Kind::of(value), Kind::ObjectId | Kind::Date | Kind::Uuid);
+    crate::text::clip(if bare { json.trim_matches('"') } else { &json }, 60)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::parse_document;
+
+    const TYPED: &str = concat!(
+        r#"{"id":{"$oid":"650000000000000000000001"},"long":{"$numberLong":"5"},"whole":4.0,"#,
+        r#""nan":{"$numberDouble":"NaN"},"price":{"$numberDecimal":"19.90"},"at":{"$date":"2020-01-02T03:04:05.006Z"},"#,
+        r#""far":{"$date":{"$numberLong":"9223372036854775807"}},"big":1234567890123456789012345678901234567890.5,"#,
+        r#""bin":{"$binary":{"base64":"AP8=","subType":"00"}},"re":{"$regularExpression":{"pattern":"^a","options":"i"}}}"#,
+    );
+
+    fn rewrite(json: &str, style: JsonStyle) -> Result<String, Unwritable> {
+        JsonWriter::text(Value::Document(&parse_document(json).unwrap()), style)
+    }
+
+    #[test]
+    fn extended_json_loads_back_unchanged() {
+        assert_eq!(rewrite(TYPED, JsonStyle::Extended).unwrap(), TYPED);
+    }
+
+    #[test]
+    fn plain_json_wraps_only_what_it_cannot_say() {
+        let expected = concat!(
+            r#"{"id":"650000000000000000000001","long":5,"whole":4.0,"nan":{"$numberDouble":"NaN"},"price":19.90,"#,
+            r#""at":"2020-01-02T03:04:05.006Z","far":{"$date":{"$numberLong":"9223372036854775807"}},"#,
+            r#""big":1234567890123456789012345678901234567890.5,"bin":{"$binary":{"base64":"AP8=","subType":"00"}},"#,
+            r#""re":{"$regularExpression":{"pattern":"^a","options":"i"}}}"#,
+        );
+        assert_eq!(rewrite(TYPED, JsonStyle::Plain).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_repeated_key_is_found_in_small_and_large_objects() {
+        let many: String = (0..20).map(|n| format!(r#""k{n}":1,"#)).collect();
+        for json in [r#"{"a":1,"a":2}"#.to_owned(), format!(r#"{{{many}"k15":2}}"#), format!(r#"{{{many}"k2":2}}"#)] {
+            assert_eq!(rewrite(&json, JsonStyle::Plain), Err(Unwritable::RepeatedKey));
+        }
+    }
+}
