@@ -20,6 +20,8 @@ pub enum ErrorKind {
     BadRow,
     /// The command line is wrong.
     Usage,
+    /// The operator cancelled a question.
+    Interrupted,
     Other,
 }
 

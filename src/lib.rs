@@ -20,6 +20,10 @@ pub mod connector;
 
 pub mod engine;
 
+pub mod tui;
+
+pub mod cli;
+
 /// Property tests draw the same cases on every run.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -18,7 +18,7 @@ pub use batch::{Batch, Batches, Fault, Position, Record};
 pub use catalog::{Catalog, ExistingColumn, ExistingTable};
 pub use checklist::{Checklist, Step};
 pub use rows::{Rows, RowsWriter};
-pub use source::{Collection, Details, KeyRange, Selection, Source, SourceIndex};
+pub use source::{Collection, Details, KeyRange, Selection, Source, SourceIndex, not_found};
 pub use target::{Access, Datum, Dialect, Load, LoadTable, Row, Session, Target, Write};
 
 use crate::error::{Error, Result};

@@ -93,7 +93,7 @@ pub trait Source: Send + Sync {
     ) -> Result<Batches>;
 }
 
-pub(super) fn not_found<'a>(noun: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+pub fn not_found<'a>(noun: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
     let error = Error::other(format!("the source has no {noun} `{name}`"));
     match crate::text::nearest(name, known) {
         Some(nearest) => error.advise(format!("Did you mean `{nearest}`?")),

@@ -5,6 +5,7 @@ use sqlx::{AssertSqlSafe, ColumnIndex, Database, Decode, Encode, Executor, IntoA
 use super::{Datum, Dialect, LoadTable, Row};
 use crate::mapping::TableLayout;
 use crate::text::list;
+use crate::value::ColumnType;
 
 pub fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
@@ -26,6 +27,10 @@ pub fn create_table(dialect: &dyn Dialect, name: &str, table: &TableLayout, cons
         dialect.table(name),
         columns.chain(constraints).collect::<Vec<_>>().join(",\n  ")
     )
+}
+
+pub fn add_column(dialect: &dyn Dialect, table: &str, column: &str, ty: ColumnType) -> String {
+    format!("ALTER TABLE {} ADD COLUMN {} {}", dialect.table(table), quote(column), dialect.type_name(ty))
 }
 
 pub fn drop_table(dialect: &dyn Dialect, name: &str) -> String {

@@ -29,6 +29,10 @@ pub trait Target: Send + Sync {
     fn writers(&self) -> usize;
 
     async fn session(&self, access: Access) -> Result<Box<dyn Session>>;
+
+    async fn catalog(&self) -> Result<Catalog> {
+        self.session(Access::Read).await?.catalog().await
+    }
 }
 
 /// How a store spells things. It does no I/O.
@@ -45,6 +49,20 @@ pub trait Dialect: Send + Sync {
 
     /// Whether a foreign key can be added once the rows are in.
     fn adds_foreign_keys_later(&self) -> bool;
+
+    /// The column that is there once one of this type has been created.
+    fn column_for(&self, name: &str, ty: ColumnType) -> ExistingColumn {
+        let declared = self.type_name(ty);
+        ExistingColumn {
+            name: name.into(),
+            declared,
+            ty,
+            cast: None,
+            required: false,
+            generated: false,
+            after_load: None,
+        }
+    }
 
     /// Makes a planned column's rule hold for the column that is really there.
     fn fit(&self, rule: &mut Rule, column: &ExistingColumn);

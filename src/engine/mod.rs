@@ -1,1 +1,30 @@
-//! x
+//! Does what a plan says: looks at the source, checks the target, copies, and keeps the books.
+
+mod check;
+mod cleanup;
+mod ddl;
+mod draft;
+mod existing;
+mod history;
+mod job;
+mod ledger;
+mod preflight;
+mod progress;
+mod range;
+mod rejects;
+mod retry;
+mod run;
+mod survey;
+mod write;
+
+pub use check::{Check, Level, sample_checks};
+pub use cleanup::Cleanup;
+pub use draft::Drafter;
+pub use existing::fit_layout;
+pub use job::Action;
+pub use preflight::{Deletion, Options, Prepared, PreparedTable, RowCount, Stage, Stores};
+pub use progress::{Books, Ending, Group, Progress, RangeProgress, RangeState, Step, TableProgress, TableState};
+pub use rejects::{Reject, RejectReader};
+pub use retry::ATTEMPTS;
+pub use run::{Control, Goal, Run};
+pub use survey::{DEFAULT_SAMPLE, Sample, Survey};

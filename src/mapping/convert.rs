@@ -228,7 +228,7 @@ impl Converter<'_> {
             }
             (number, Scalar::Decimal) => number.into_decimal().map(Cell::Decimal).ok_or(too_large),
             (number, Scalar::FixedDecimal { precision, scale }) => {
-                let decimal = self.to_scale(number, scale.into(), scalar)?;
+                let decimal = self.rescale(number, scale.into(), scalar)?;
                 if decimal.is_zero() || decimal.digits() <= precision.into() {
                     Ok(Cell::Decimal(decimal))
                 } else {
@@ -238,7 +238,7 @@ impl Converter<'_> {
             (number, _) => {
                 let int = match number.exact_int() {
                     Some(int) => int,
-                    None => self.to_scale(number, 0, scalar)?.to_i64().ok_or(too_large)?,
+                    None => self.rescale(number, 0, scalar)?.to_i64().ok_or(too_large)?,
                 };
                 let fits = match scalar {
                     Scalar::SmallInt => i16::try_from(int).is_ok(),
@@ -250,7 +250,7 @@ impl Converter<'_> {
         }
     }
 
-    fn to_scale(&mut self, number: Number, scale: i64, scalar: Scalar) -> Result<BigDecimal, Misfit> {
+    fn rescale(&mut self, number: Number, scale: i64, scalar: Scalar) -> Result<BigDecimal, Misfit> {
         let decimal = number.into_decimal().ok_or(Misfit::Inexact(scalar))?;
         let scaled = decimal.with_scale_round(scale, RoundingMode::HalfUp);
         if scaled != decimal {

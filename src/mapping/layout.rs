@@ -78,7 +78,7 @@ pub struct IndexLayout {
 }
 
 impl Rule {
-    fn plain(ty: ColumnType, usual: Option<Kind>, is_key: bool) -> Self {
+    pub fn plain(ty: ColumnType, usual: Option<Kind>, is_key: bool) -> Self {
         Self { ty, usual, misfit: MisfitRule::Reject, join: None, is_key, recasts_numbers: false }
     }
 }
@@ -92,13 +92,17 @@ impl TableLayout {
         self.columns.iter().any(|column| column.origin == Origin::Extra)
     }
 
-    /// A field as messages name it, from the document down.
     pub fn label(&self, path: &FieldPath) -> String {
-        match (self.prefix.as_str(), path.is_empty()) {
-            (prefix, true) => prefix.into(),
-            ("", false) => path.to_string(),
-            (prefix, false) => format!("{prefix}.{path}"),
-        }
+        label(&self.prefix, path)
+    }
+}
+
+/// A field as messages name it, from the document down.
+pub fn label(prefix: &str, path: &FieldPath) -> String {
+    match (prefix, path.is_empty()) {
+        (prefix, true) => prefix.into(),
+        ("", false) => path.to_string(),
+        (prefix, false) => format!("{prefix}.{path}"),
     }
 }
 

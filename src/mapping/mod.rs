@@ -11,7 +11,7 @@ mod tally;
 mod trie;
 
 pub use convert::Misfit;
-pub use layout::{ColumnLayout, IndexLayout, Layout, Origin, Rule, TableLayout, TableRole};
+pub use layout::{ColumnLayout, IndexLayout, Layout, Origin, Rule, TableLayout, TableRole, label};
 pub use mapper::{Mapper, Refusal, RowSink};
 pub use tally::{Cause, Outcome, Tally};
 pub use trie::Mapping;

@@ -9,7 +9,7 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode
 
 use crate::error::{Error, ErrorKind, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     Source,
     Target,
@@ -87,16 +87,44 @@ impl Address {
         self.secrets.insert(variable, secret);
     }
 
-    /// Takes over the secrets typed for `earlier`, where this is still the same address.
+    /// Takes over the secrets typed for `earlier` that this address still refers to.
     pub fn inherit(&mut self, earlier: &Self) {
-        if self.text == earlier.text {
-            self.secrets.extend(earlier.secrets.clone());
+        for (variable, secret) in
+            earlier.secrets.iter().filter(|(variable, _)| self.text.contains(&format!("${{{variable}}}")))
+        {
+            self.secrets.entry(variable.clone()).or_insert_with(|| secret.clone());
         }
     }
 
-    /// Returns false if the address names no user to go with the password.
-    pub fn set_password(&mut self, password: Secret) -> bool {
-        let Some(user) = user_info(&self.text) else { return false };
+    /// An address that is being typed, with a dot for each character of a secret.
+    pub fn mask(typed: &str) -> String {
+        // Until the `@` comes, what follows the colon is a password unless it reads as a port.
+        let after_colon = typed
+            .split_once("://")
+            .and_then(|(_, rest)| rest.split_once(':'))
+            .filter(|(user, _)| !user.contains(['/', '?', '[']));
+        let is_port = |rest: &str| rest.split(['/', ',', '?']).next().is_some_and(|port| port.parse::<u16>().is_ok());
+        let unfinished = after_colon.is_some_and(|(_, rest)| !typed.contains('@') && !is_port(rest));
+        let mut spans = secret_spans(&format!("{typed}{}", if unfinished { "@" } else { "" }));
+        spans.retain(|(span, _)| typed.get(span.clone()).and_then(reference).is_none());
+        typed
+            .char_indices()
+            .map(|(at, letter)| if spans.iter().any(|(span, _)| span.contains(&at)) { '•' } else { letter })
+            .collect()
+    }
+
+    /// The variables that a later run must find in its environment, since their values were typed.
+    pub fn typed_secrets(&self) -> impl Iterator<Item = &String> {
+        self.secrets.keys()
+    }
+
+    pub fn names_user(&self) -> bool {
+        user_info(&self.text).is_some()
+    }
+
+    /// Does nothing if the address names no user to go with the password.
+    pub fn set_password(&mut self, password: Secret) {
+        let Some(user) = user_info(&self.text) else { return };
         let span = match self.text[user.clone()].find(':') {
             Some(colon) => user.start + colon + 1..user.end,
             None => {
@@ -108,7 +136,6 @@ impl Address {
             Some(variable) => self.supply(variable.to_owned(), password),
             None => self.refer(span, "password", password),
         }
-        true
     }
 
     /// The variable that the password is read from.
@@ -140,14 +167,14 @@ impl Address {
                 }
                 None => Err(unset(name)),
             }
-        })
-        .map_err(|error| error.at(self.role))?;
+        })?;
         Ok(match split_file(&text) {
             _ if text == "-" => Url::StandardStream,
             // A message about a missing file would show the password.
             Some(_) if !secret_spans(&text).is_empty() => {
-                return Err(Error::other(format!("the {} is not a URL", self.role))
-                    .advise("Write it as scheme://user:password@host/database"));
+                return Err(
+                    Error::other("this is not a URL").advise("Write it as scheme://user:password@host/database")
+                );
             }
             Some((scheme, path)) => {
                 Url::File { scheme: scheme.map(str::to_lowercase), path: self.folder.join(from_home(path)) }
@@ -314,9 +341,17 @@ mod tests {
     }
 
     #[test]
+    fn a_password_is_masked_while_it_is_typed() {
+        assert_eq!(Address::mask("postgres://me:hun"), "postgres://me:•••");
+        assert_eq!(Address::mask("postgres://me:hun@db:5432/x"), "postgres://me:•••@db:5432/x");
+        assert_eq!(Address::mask("postgres://db:5432/x"), "postgres://db:5432/x");
+        assert_eq!(Address::mask("postgres://me:${PW}@db"), "postgres://me:${PW}@db");
+    }
+
+    #[test]
     fn a_typed_password_and_a_chosen_database_join_the_address() {
         let mut address = Address::new(Role::Source, "mongodb://me@db?tls=true");
-        assert!(address.set_password(Secret::new("100%")));
+        address.set_password(Secret::new("100%"));
         address.set_database("my shop");
         assert_eq!(url(&address), "mongodb://me:100%25@db/my%20shop?tls=true");
     }

@@ -24,6 +24,19 @@ impl PlanFile {
         Self { path: path.into(), text: String::new() }
     }
 
+    /// A path in the working directory that no file has, named after the end of a source's label.
+    pub fn free_path(label: &str) -> PathBuf {
+        let last = label.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
+        let stem = super::NameStyle::Snake.name(&FieldPath::key(last));
+        let numbered = (2..).map(|number| format!("{stem}-{number}.toml"));
+        [format!("{stem}.toml")]
+            .into_iter()
+            .chain(numbered)
+            .map(PathBuf::from)
+            .find(|path| !path.exists())
+            .unwrap_or_default()
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         let mut text = String::new();
         std::fs::File::open(path)
@@ -40,12 +53,7 @@ impl PlanFile {
     }
 
     pub fn parse(&self) -> Result<Plan> {
-        let explain = |error: toml_edit::de::Error| {
-            let line = error
-                .span()
-                .map_or(1, |span| self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
-            Error::other(plain_message(error.message())).at(format!("{}, line {line}", self.path.display()))
-        };
+        let explain = |error| explain_toml(&error, &self.text, &self.path.display());
         // A later version may have keys that this one does not know, so its number is read first.
         let Versioned { version } = toml_edit::de::from_str(&self.text).map_err(explain)?;
         if let Some(version) = version.filter(|version| *version != VERSION) {
@@ -85,6 +93,11 @@ impl PlanFile {
         };
         write().context(format!("cannot save {}", self.path.display()))
     }
+}
+
+pub fn explain_toml(error: &toml_edit::de::Error, text: &str, file: &dyn std::fmt::Display) -> Error {
+    let line = error.span().map_or(1, |span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
+    Error::other(plain_message(error.message())).at(format!("{file}, line {line}"))
 }
 
 /// Rewords serde's list of every expected name as the nearest one.

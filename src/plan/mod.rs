@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use address::{Address, Role, Secret, Url, expand};
 pub use edit::Place;
-pub use file::{PlanFile, VERSION};
+pub use file::{PlanFile, VERSION, explain_toml};
 pub use limits::Limits;
 pub use naming::NameStyle;
 pub use suggest::{Arrays, Shape, Suggester};
@@ -163,6 +163,13 @@ macro_rules! display_as_in_plan {
     )*};
 }
 display_as_in_plan!(Each, IfExists, Unnamed, MisfitRule);
+
+impl Table {
+    /// Whether some of a document is meant to stay out of the target.
+    pub fn withholds_fields(&self) -> bool {
+        self.body.all().iter().any(|body| !body.skip.is_empty() || body.unnamed == Unnamed::Ignore)
+    }
+}
 
 impl Body {
     /// This body and all below it, parents first.

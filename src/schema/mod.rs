@@ -45,6 +45,10 @@ impl Kept {
 }
 
 impl Schema {
+    pub fn new(exact: bool) -> Self {
+        Self { exact, ..Self::default() }
+    }
+
     pub fn observe(&mut self, document: &Document) {
         let mut walk = field::Walk { room: MAX_FIELDS - self.fields, novel: false };
         let walked = self.root.observe(Value::Document(document), &mut walk);
@@ -73,7 +77,7 @@ impl Schema {
 
     #[cfg(test)]
     pub fn of(lines: &str) -> Self {
-        let mut schema = Self { exact: true, ..Self::default() };
+        let mut schema = Self::new(true);
         lines.lines().for_each(|line| schema.observe(&crate::value::parse_document(line).unwrap()));
         schema
     }

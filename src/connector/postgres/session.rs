@@ -22,7 +22,8 @@ const COPY_TRAILER: &[u8] = b"\xff\xff";
 /// The driver copies each piece into its own buffer, and the server starts on the first at once.
 const COPY_PIECE_BYTES: usize = 128 << 10;
 
-/// Rows that need more than COPY can do pass through this temporary table.
+/// Rows that need more than COPY can do pass through temporary tables. Each lasts for its
+/// transaction, since a dropped table would hold its locks as long.
 const STAGE: &str = "pg_temp._migrate_tui_stage";
 
 pub struct PostgresSession {
@@ -53,7 +54,8 @@ impl PostgresSession {
         copy.finish().await
     }
 
-    async fn write_staged(&mut self, load: &Load, table: &LoadTable, encoded: &[u8]) -> Result<u64> {
+    async fn write_staged(&mut self, load: &Load, at: usize, encoded: &[u8]) -> Result<u64> {
+        let (table, stage) = (&load.tables[at], format!("{STAGE}_{at}"));
         let definitions = list(
             table
                 .columns
@@ -61,14 +63,17 @@ impl PostgresSession {
                 .zip(&table.types)
                 .map(|(name, ty)| format!("{} {}", quote(name), self.dialect.type_name(*ty))),
         );
-        self.run(&format!("CREATE TEMPORARY TABLE {STAGE} ({definitions})")).await?;
-        self.copy(STAGE, table, encoded).await.map_err(classify)?;
+        self.run(&format!(
+            "CREATE TEMPORARY TABLE IF NOT EXISTS {stage} ({definitions}) ON COMMIT DROP; TRUNCATE {stage}"
+        ))
+        .await?;
+        self.copy(&stage, table, encoded).await.map_err(classify)?;
         let cast = |at: usize, to: &Option<String>| {
             quote(&table.columns[at]) + &to.as_ref().map(|to| format!("::{to}")).unwrap_or_default()
         };
         let values = list(table.casts.iter().enumerate().map(|(at, to)| cast(at, to)));
         let mut insert = format!(
-            "INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {STAGE}",
+            "INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {stage}",
             self.dialect.table(&table.name),
             quote_all(&table.columns)
         );
@@ -83,15 +88,13 @@ impl PostgresSession {
                     )
                 }));
                 self.run(&format!(
-                    "DELETE FROM {} WHERE ({parent}) IN (SELECT {keys} FROM {STAGE})",
+                    "DELETE FROM {} WHERE ({parent}) IN (SELECT {keys} FROM {stage})",
                     self.dialect.table(&child.name)
                 ))
                 .await?;
             }
         }
-        let stored = self.run(&insert).await?;
-        self.run(&format!("DROP TABLE {STAGE}")).await?;
-        Ok(stored)
+        self.run(&insert).await
     }
 }
 
@@ -115,7 +118,7 @@ impl Session for PostgresSession {
             let stored = if sent == 0 {
                 continue;
             } else if table.write == Write::Upsert || table.casts.iter().any(Option::is_some) {
-                self.write_staged(load, table, encoded).await?
+                self.write_staged(load, at, encoded).await?
             } else {
                 self.copy(&self.dialect.table(&table.name), table, encoded).await.map_err(classify)?
             };

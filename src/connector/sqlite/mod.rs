@@ -33,10 +33,7 @@ impl Sqlite {
             return Err(Error::other(format!("the folder {} does not exist", folder.display())));
         }
         let target = Self { path };
-        let tables = async { target.session(Access::Read).await?.catalog().await }
-            .await
-            .map_err(|error| error.at(target.path.display()))?
-            .tables;
+        let tables = target.catalog().await.map_err(|error| error.at(target.path.display()))?.tables;
         let state = if target.path.exists() {
             crate::text::plural(tables.len() as u64, "table")
         } else {

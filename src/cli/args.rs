@@ -1,0 +1,212 @@
+//! The command line.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::engine::Sample;
+use crate::plan::{Arrays, IfExists, NameStyle};
+
+const AFTER_HELP: &str = "\
+Sources: mongodb://user@host/database, a JSON file or folder, or - for standard input
+Targets: postgres://user@host/database, or sqlite:file.db
+
+Examples:
+  migrate-tui demo
+  migrate-tui mongodb://localhost/shop postgres://localhost/analytics
+  migrate-tui copy orders.json sqlite:shop.db
+  migrate-tui init mongodb://localhost/shop sqlite:shop.db -o shop.toml && migrate-tui run shop.toml
+
+Exit status: 0 clean, 1 failed, 2 wrong usage, 3 finished with rejects, 130 interrupted";
+
+/// Copy nested documents into flat tables, without losing a value
+#[derive(Debug, Parser)]
+#[command(name = "migrate-tui", version, after_help = AFTER_HELP, args_conflicts_with_subcommands = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Open the screens on this source, or on a saved PLAN.toml
+    #[arg(value_name = "SOURCE")]
+    pub first: Option<String>,
+    /// Without a target, the screens explore the source
+    #[arg(value_name = "TARGET")]
+    pub second: Option<String>,
+    #[command(flatten)]
+    pub stores: Overrides,
+    #[command(flatten)]
+    pub look: Look,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Try the screens on generated documents and SQLite; needs no server
+    Demo(Look),
+    /// Show the schema of a source
+    Discover(Discover),
+    /// Write a suggested plan
+    Init(Init),
+    /// Show a plan's pre-flight, its drift and its exact DDL; writes nothing
+    Check(CheckArgs),
+    /// Run a plan, or resume it
+    Run(RunArgs),
+    /// Suggest a plan and run it, in one step
+    Copy(CopyArgs),
+    /// Print a plan's rejected documents, one JSON object on each line
+    Rejects(Rejects),
+    /// Remove a plan's ledger, rejects and working tables from the target
+    Cleanup(CleanupArgs),
+}
+
+#[derive(Debug, Args)]
+pub struct Look {
+    /// dark, light, high-contrast, mono, or a theme file
+    #[arg(long, env = "MIGRATE_TUI_THEME", value_name = "THEME")]
+    pub theme: Option<String>,
+    /// Leave the mouse to the terminal, for selecting text
+    #[arg(long)]
+    pub no_mouse: bool,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Overrides {
+    /// Read from here, and not from the plan's source
+    #[arg(long, value_name = "URL")]
+    pub source: Option<String>,
+    /// Write to here, and not to the plan's target
+    #[arg(long, value_name = "URL")]
+    pub target: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct PlanArgs {
+    /// The plan's file
+    pub plan: PathBuf,
+    #[command(flatten)]
+    pub stores: Overrides,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Choice {
+    /// Take only this collection or file; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub only: Vec<String>,
+    /// Take only the documents that match this MongoDB filter
+    #[arg(long = "where", value_name = "FILTER")]
+    pub filter: Option<String>,
+    /// How many documents to infer the schema from [default: all, up to 100,000 and 100 MB]
+    #[arg(long, value_name = "N|all")]
+    pub sample: Option<Sample>,
+}
+
+#[derive(Debug, Args)]
+pub struct Discover {
+    /// A MongoDB URL, a JSON file or folder, or -
+    pub source: String,
+    #[command(flatten)]
+    pub choice: Choice,
+    /// Show no value from the source
+    #[arg(long)]
+    pub no_examples: bool,
+    /// The JSON formats print one line for each collection
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Tree,
+    Json,
+    JsonSchema,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Init {
+    /// A MongoDB URL, a JSON file or folder, or -
+    pub source: String,
+    /// A PostgreSQL URL, or sqlite:FILE
+    pub target: String,
+    /// Where to save the plan [default: a new file named after the source]
+    #[arg(short, long, value_name = "PLAN")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub choice: Choice,
+    /// What arrays become
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub arrays: Arrays,
+    /// How tables and columns are named
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub names: NameStyle,
+    /// What to do about a table that is there already
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub if_exists: IfExists,
+    /// Overwrite or delete without asking
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Running {
+    /// Print the summary as one line of JSON
+    #[arg(long)]
+    pub json: bool,
+    /// How many ranges to copy at once [default: 4]
+    #[arg(long, value_name = "N")]
+    pub workers: Option<NonZeroU16>,
+    /// Discard the earlier run, and begin anew
+    #[arg(long)]
+    pub restart: bool,
+    /// Create the tables, and copy nothing yet
+    #[arg(long)]
+    pub create_only: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    /// How many documents to look for drift in
+    #[arg(long, value_name = "N|all")]
+    pub sample: Option<Sample>,
+    /// Check what `run --restart` would do
+    #[arg(long)]
+    pub restart: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    #[command(flatten)]
+    pub running: Running,
+    /// Delete without asking
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct CopyArgs {
+    #[command(flatten)]
+    pub init: Init,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Debug, Args)]
+pub struct Rejects {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    /// Print only the documents, as a file that can be mended and copied
+    #[arg(long)]
+    pub documents: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct CleanupArgs {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    /// Delete without asking
+    #[arg(long, short)]
+    pub yes: bool,
+}

@@ -1,0 +1,63 @@
+//! The commands. Results go to standard output, and all else to standard error.
+
+mod args;
+mod connect;
+mod console;
+mod demo;
+mod inspect;
+mod planning;
+mod running;
+mod screens;
+mod summary;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::error::{Context, Error, ErrorKind, Result};
+use args::{Cli, Command};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    Clean = 0,
+    Failed = 1,
+    Usage = 2,
+    Rejects = 3,
+    Interrupted = 130,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::try_parse().unwrap_or_else(|error| console::exit_with_usage(&error));
+    // Two drivers bring a provider each, and rustls will not choose between them.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let outcome = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // A read that is still blocked must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    ExitCode::from(outcome.unwrap_or_else(|error| fail(&error)) as u8)
+}
+
+async fn dispatch(cli: Cli) -> Result<Status> {
+    match cli.command {
+        None => screens::open(cli.first, cli.second, &cli.stores, &cli.look).await,
+        Some(Command::Demo(look)) => demo::demo(&look).await,
+        Some(Command::Discover(args)) => planning::discover(&args).await,
+        Some(Command::Init(args)) => planning::init(&args).await,
+        Some(Command::Check(args)) => inspect::check(&args).await,
+        Some(Command::Run(args)) => running::run(&args).await,
+        Some(Command::Copy(args)) => running::copy(&args).await,
+        Some(Command::Rejects(args)) => inspect::rejects(&args).await,
+        Some(Command::Cleanup(args)) => inspect::cleanup(&args).await,
+    }
+}
+
+fn fail(error: &Error) -> Status {
+    console::say(format_args!("error: {error}"));
+    match error.kind {
+        ErrorKind::Usage => Status::Usage,
+        ErrorKind::Interrupted => Status::Interrupted,
+        _ => Status::Failed,
+    }
+}

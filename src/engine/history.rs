@@ -1,0 +1,147 @@
+//! What earlier jobs mean for a table of a plan: whether one is this copy, and whether it can go on.
+
+use super::job::{Action, Job, Record};
+use crate::connector::{Catalog, Dialect, sql};
+use crate::error::Result;
+use crate::mapping::{ColumnLayout, Layout, TableLayout};
+use crate::plan::{IfExists, Table};
+use crate::text::list;
+use crate::value::ColumnType;
+
+/// The jobs whose rows are in a table of this name, oldest first.
+pub fn jobs_of<'a>(jobs: &'a [Job], catalog: &Catalog, name: &str) -> Vec<&'a Job> {
+    let named: Vec<_> = jobs.iter().filter(|job| catalog.same_name(&job.name, name)).collect();
+    named[named.iter().rposition(|job| job.made_its_table()).unwrap_or(0)..].into()
+}
+
+/// The job that a plan's table stands for, as far as can be told without the source.
+pub fn job_of<'a>(jobs: &[&'a Job], plan_name: &str, table: &Table) -> Option<&'a Job> {
+    let reads_the_same =
+        |job: &&&Job| job.record.table().is_ok_and(|old| old.from == table.from && old.filter == table.filter);
+    let newest = || jobs.iter().rev();
+    let named = || newest().filter(|job| job.record.plan_name == plan_name);
+    named().find(reads_the_same).or_else(|| newest().find(reads_the_same)).or_else(|| named().next()).copied()
+}
+
+pub enum Earlier<'a> {
+    None,
+    /// The same documents under the same key.
+    Same(&'a Job),
+    /// This plan's job, from before a change that positions do not survive.
+    Changed(&'a Job, String),
+    /// Another plan has begun to load the table.
+    Unfinished(&'a Job),
+}
+
+impl<'a> Earlier<'a> {
+    /// `wanted` has the plan's name, the source's identity and the filter. A `one_off` copy has no
+    /// plan that could be finished already.
+    pub fn find(jobs: &[&'a Job], wanted: &Record, table: &Table, one_off: bool) -> Result<Self> {
+        let mut found = Self::None;
+        for job in jobs.iter().rev().filter(|job| !(one_off && job.done)) {
+            let old = job.record.table()?;
+            // Choosing another way to meet the finished table asks for another copy.
+            if job.done && old.if_exists != table.if_exists && table.if_exists != IfExists::Fail {
+                continue;
+            }
+            match change(job, &old, wanted, table) {
+                None => return Ok(Self::Same(job)),
+                Some(_) if !matches!(found, Self::None) => {}
+                Some(change) if job.record.plan_name == wanted.plan_name => found = Self::Changed(job, change),
+                Some(_) if !job.done => found = Self::Unfinished(job),
+                Some(_) => {}
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn job(&self) -> Option<&'a Job> {
+        match self {
+            Self::None => None,
+            Self::Same(job) | Self::Changed(job, _) | Self::Unfinished(job) => Some(job),
+        }
+    }
+}
+
+fn change(job: &Job, old: &Table, wanted: &Record, table: &Table) -> Option<String> {
+    let all_new = job.record.tables.iter().all(|table| table.action == Action::Create);
+    if job.record.source != wanted.source {
+        Some(format!("the source was {}, and is now {}", job.record.source, wanted.source))
+    } else if job.record.filter != wanted.filter {
+        Some(format!("the filter has changed; it was {}", old.filter.as_deref().unwrap_or("absent")))
+    } else if old.key != table.key {
+        Some(format!("the key was ({}), and is now ({})", list(&old.key), list(&table.key)))
+    } else if old.if_exists != table.if_exists && !all_new && !job.done {
+        Some(format!("if_exists was {}, and is now {}", old.if_exists, table.if_exists))
+    } else {
+        None
+    }
+}
+
+/// What it takes for a job's tables to go on under a changed plan.
+#[derive(Default)]
+pub struct Alterations {
+    pub statements: Vec<String>,
+    /// Each as the position of its table, and its name.
+    pub added: Vec<(usize, String)>,
+    pub widened: Vec<(usize, String)>,
+}
+
+impl Alterations {
+    /// Fails with the change that the rows already copied cannot follow.
+    pub fn between(job: &Job, old: &Layout, new: &Layout, dialect: &dyn Dialect) -> Result<Self, String> {
+        let outline = |layout: &Layout| {
+            layout.tables.iter().map(|table| (table.name.clone(), table.role.clone())).collect::<Vec<_>>()
+        };
+        if outline(old) != outline(new) {
+            let names = |layout: &Layout| list(layout.tables.iter().map(|table| &table.name));
+            return Err(format!("the tables were {}, and are now {}", names(old), names(new)));
+        }
+        let mut alterations = Self::default();
+        for (at, ((old, new), placement)) in old.tables.iter().zip(&new.tables).zip(&job.record.tables).enumerate() {
+            let named = |table: &TableLayout, name: &str| table.columns.iter().position(|column| column.name == name);
+            if let Some(gone) = old.columns.iter().find(|column| named(new, &column.name).is_none()) {
+                return Err(format!("the column {}.{} was removed or renamed", old.name, gone.name));
+            }
+            for (position, column) in new.columns.iter().enumerate() {
+                let (name, ty) = (&column.name, column.rule.ty);
+                let before = named(old, name).map(|at| &old.columns[at]);
+                let statements = match before {
+                    Some(before) if before.origin != column.origin || before.rule.join != column.rule.join => {
+                        return Err(format!("the column {}.{name} now takes other values", new.name));
+                    }
+                    _ if placement.action == Action::Existing => continue,
+                    Some(before) if before.rule.ty == ty => continue,
+                    Some(before) => {
+                        alterations.widened.push((at, name.clone()));
+                        (!new.key.contains(&position) && widens(before, ty))
+                            .then(|| dialect.widen(&placement.load_name, name, before.rule.ty, ty))
+                            .flatten()
+                            .ok_or_else(|| {
+                                format!("the column {}.{name} was {}, and is now {ty}", new.name, before.rule.ty)
+                            })?
+                    }
+                    None => {
+                        alterations.added.push((at, name.clone()));
+                        vec![sql::add_column(dialect, &placement.load_name, name, ty)]
+                    }
+                };
+                alterations.statements.extend(statements);
+            }
+        }
+        Ok(alterations)
+    }
+
+    pub fn touches(&self, table: usize, column: &str) -> bool {
+        self.added.iter().chain(&self.widened).any(|(at, name)| *at == table && name == column)
+    }
+}
+
+fn widens(column: &ColumnLayout, to: ColumnType) -> bool {
+    match (column.rule.ty, to) {
+        (ColumnType::One(from), ColumnType::One(to)) | (ColumnType::Array(from), ColumnType::Array(to)) => {
+            from.widens_to(to)
+        }
+        _ => false,
+    }
+}

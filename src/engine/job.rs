@@ -1,0 +1,103 @@
+//! A job is one copy of one collection into its tables, as the ledger remembers it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::connector::Selection;
+use crate::error::{Error, Result};
+use crate::plan::{Address, Plan, PlanFile, Role, Table};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub id: i64,
+    /// The name of its first table.
+    pub name: String,
+    /// Counts the jobs with that name, so that two runs cannot both start the next.
+    pub generation: i64,
+    pub done: bool,
+    pub record: Record,
+}
+
+/// Stored as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The plan's file name.
+    pub plan_name: String,
+    /// The plan as resolved: this job's table, and no addresses.
+    pub plan: String,
+    pub source: String,
+    /// A hash, because a filter may take secrets from the environment.
+    pub filter: Option<String>,
+    /// One for each table of the layout.
+    pub tables: Vec<Placement>,
+    /// Generated keys count on from here.
+    pub key_base: i64,
+    /// Replaced tables that stay because documents were rejected, parents first.
+    pub kept: Vec<String>,
+    /// Indexes and foreign keys that the data did not allow.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub name: String,
+    /// Where the rows go while the job runs.
+    pub load_name: String,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    /// Write into the table that is there.
+    Existing,
+    /// Load beside it, and swap.
+    Replace,
+    /// A working table that goes when the job is done.
+    Scratch,
+}
+
+impl Record {
+    pub fn name_of(plan: &std::path::Path) -> String {
+        plan.file_name().unwrap_or_default().display().to_string()
+    }
+
+    pub fn set_table(&mut self, table: &Table) {
+        let (source, target) = (Address::new(Role::Source, ""), Address::new(Role::Target, ""));
+        let mut file = PlanFile::default();
+        file.update(&Plan { source, target, workers: None, batch: None, tables: vec![table.clone()] });
+        self.plan = file.text;
+    }
+
+    pub fn table(&self) -> Result<Table> {
+        let file = PlanFile { path: "the plan in the ledger".into(), text: self.plan.clone() };
+        file.parse()?.tables.pop().ok_or_else(|| Error::other("the plan in the ledger has no table"))
+    }
+
+    pub fn hash_filter(selection: &Selection) -> Option<String> {
+        selection.filter.as_ref().map(|filter| format!("{:016x}", xxhash_rust::xxh3::xxh3_64(filter.as_bytes())))
+    }
+}
+
+impl Job {
+    /// Where a table's rows are now.
+    pub fn current_name<'a>(&self, placement: &'a Placement) -> Option<&'a str> {
+        match (self.done, placement.action) {
+            (true, Action::Scratch) => None,
+            (true, _) => Some(&placement.name),
+            (false, _) => Some(&placement.load_name),
+        }
+    }
+
+    /// The tables that only the job itself needs, parents first.
+    pub fn working_tables(&self) -> impl DoubleEndedIterator<Item = &String> {
+        let is_working = |table: &&Placement| !self.done && matches!(table.action, Action::Replace | Action::Scratch);
+        self.record.tables.iter().filter(is_working).map(|table| &table.load_name)
+    }
+
+    /// Whether the rows of earlier jobs with this name are gone because of this one.
+    pub fn made_its_table(&self) -> bool {
+        let action = self.record.tables.first().map(|table| table.action);
+        action == Some(Action::Create) || (self.done && action == Some(Action::Replace))
+    }
+}

@@ -1,0 +1,296 @@
+//! The ledger: jobs, ranges and rejects, in three SQL tables that commit together with the rows.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::job::Job;
+use super::rejects::{Body, Reject};
+use crate::connector::Datum::{Bytes, Int, Text};
+use crate::connector::sql::drop_table;
+use crate::connector::{Catalog, Dialect, KeyRange, Position, Row, Session};
+use crate::error::{Context, Error, Result};
+use crate::mapping::{Cause, Tally};
+use crate::text::list;
+use crate::value::{ColumnType, Scalar};
+
+const FORMAT: i64 = 1;
+const JOBS: &str = "_migrate_tui_jobs";
+const RANGES: &str = "_migrate_tui_ranges";
+const REJECTS: &str = "_migrate_tui_rejects";
+const REJECTS_PER_STATEMENT: usize = 64;
+
+/// How far one range has come.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Checkpoint {
+    pub job: i64,
+    pub part: i64,
+    /// The run that owns the range. Each run takes a higher one than any before it.
+    pub epoch: i64,
+    pub range: KeyRange,
+    pub position: Position,
+    pub done: bool,
+    /// Documents written or rejected.
+    pub read: u64,
+    pub rejected: u64,
+    pub tally: Tally,
+}
+
+const CHECKPOINT: &str = "job, part, epoch, lower_bound, upper_bound, reached, done, documents, rejected, tally";
+
+/// Its methods run inside whatever transaction the session has open.
+#[derive(Clone)]
+pub struct Ledger(pub Arc<dyn Dialect>);
+
+impl Ledger {
+    pub fn is_in(catalog: &Catalog) -> bool {
+        catalog.table(JOBS).is_some()
+    }
+
+    pub fn may_write(catalog: &Catalog) -> bool {
+        catalog.table(JOBS).map_or(catalog.can_create, |jobs| jobs.can_insert)
+    }
+
+    pub fn create_statements(&self) -> Vec<String> {
+        let [int, text, bytes] =
+            [Scalar::BigInt, Scalar::Text, Scalar::Bytes].map(|ty| self.0.type_name(ColumnType::One(ty)));
+        let tables = [
+            (
+                JOBS,
+                format!(
+                    "id {int} PRIMARY KEY, format {int}, name {text}, generation {int}, done {int}, record {text}, UNIQUE (name, generation)"
+                ),
+            ),
+            (
+                RANGES,
+                format!(
+                    "job {int}, part {int}, epoch {int}, lower_bound {bytes}, upper_bound {bytes}, reached {bytes}, done {int}, documents {int}, rejected {int}, tally {text}, PRIMARY KEY (job, part)"
+                ),
+            ),
+            (
+                REJECTS,
+                format!(
+                    "job {int}, part {int}, ordinal {int}, field {text}, reason {text}, detail {text}, is_document {int}, body {bytes}, file_offset {int}, file_length {int}, PRIMARY KEY (job, part, ordinal)"
+                ),
+            ),
+        ];
+        tables.map(|(name, columns)| format!("CREATE TABLE IF NOT EXISTS {} ({columns})", self.0.table(name))).into()
+    }
+
+    /// Oldest first.
+    pub async fn jobs(&self, session: &mut dyn Session, catalog: &Catalog) -> Result<Vec<Job>> {
+        if !Self::is_in(catalog) {
+            return Ok(Vec::new());
+        }
+        let sql = format!(
+            "SELECT format, id, name, generation, done, record FROM {} ORDER BY generation",
+            self.0.table(JOBS)
+        );
+        let job = |mut row: Row| match row.int() {
+            FORMAT => Ok(Job {
+                id: row.int(),
+                name: row.text(),
+                generation: row.int(),
+                done: row.flag(),
+                record: from_json(&row.text())?,
+            }),
+            format => Err(Error::other(format!(
+                "the target's ledger has format {format}, and this migrate-tui reads format {FORMAT}"
+            ))
+            .advise("Use the newer migrate-tui that wrote it")),
+        };
+        session
+            .query(&sql, Vec::new())
+            .await
+            .map_err(|error| error.at("cannot read the ledger"))?
+            .into_iter()
+            .map(job)
+            .collect()
+    }
+
+    pub async fn add_job(&self, session: &mut dyn Session, job: &Job, ranges: Vec<KeyRange>) -> Result<()> {
+        let sql = format!("INSERT INTO {} VALUES ($1, {FORMAT}, $2, $3, 0, $4)", self.0.table(JOBS));
+        session
+            .query(&sql, vec![Int(job.id), Text(job.name.clone()), Int(job.generation), Text(to_json(&job.record)?)])
+            .await?;
+        let sql = format!(
+            "INSERT INTO {} ({CHECKPOINT}) VALUES ($1, $2, 0, $3, $4, NULL, 0, 0, 0, '[]')",
+            self.0.table(RANGES)
+        );
+        for (part, range) in (0..).zip(ranges) {
+            session.query(&sql, vec![Int(job.id), Int(part), Bytes(range.lower.0), Bytes(range.upper.0)]).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the job was finished or removed by another run.
+    pub async fn update_job(&self, session: &mut dyn Session, job: &Job) -> Result<()> {
+        let sql =
+            format!("UPDATE {} SET done = $1, record = $2 WHERE id = $3 AND done = 0 RETURNING id", self.0.table(JOBS));
+        let updated = session.query(&sql, vec![Int(job.done.into()), Text(to_json(&job.record)?), Int(job.id)]).await?;
+        if updated.is_empty() { Err(taken_over()) } else { Ok(()) }
+    }
+
+    /// The job as it stands, once any transaction that is changing it has ended.
+    pub async fn lock_job(&self, session: &mut dyn Session, job: &Job) -> Result<Option<Job>> {
+        let sql = format!("UPDATE {} SET done = done WHERE id = $1 RETURNING done, record", self.0.table(JOBS));
+        let current = |mut row: Row| Ok(Job { done: row.flag(), record: from_json(&row.text())?, ..job.clone() });
+        session.query(&sql, vec![Int(job.id)]).await?.pop().map(current).transpose()
+    }
+
+    pub async fn remove_job(&self, session: &mut dyn Session, id: i64) -> Result<()> {
+        for (table, column) in [(JOBS, "id"), (RANGES, "job"), (REJECTS, "job")] {
+            session.query(&format!("DELETE FROM {} WHERE {column} = $1", self.0.table(table)), vec![Int(id)]).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn drop_if_empty(&self, session: &mut dyn Session, catalog: &Catalog) -> Result<()> {
+        if self.jobs(session, catalog).await?.is_empty() {
+            for table in [JOBS, RANGES, REJECTS]
+                .into_iter()
+                .filter(|name| catalog.table(name).is_some_and(|table| table.can_drop))
+            {
+                session.execute(&drop_table(&*self.0, table)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn checkpoints(&self, session: &mut dyn Session, job: i64) -> Result<Vec<Checkpoint>> {
+        let sql = format!("SELECT {CHECKPOINT} FROM {} WHERE job = $1 ORDER BY part", self.0.table(RANGES));
+        session.query(&sql, vec![Int(job)]).await?.into_iter().map(checkpoint).collect()
+    }
+
+    /// Takes the job's ranges from whichever run had them. That run's next commit fails.
+    pub async fn take_over(&self, session: &mut dyn Session, job: i64) -> Result<Vec<Checkpoint>> {
+        session
+            .query(&format!("UPDATE {} SET epoch = epoch + 1 WHERE job = $1", self.0.table(RANGES)), vec![Int(job)])
+            .await?;
+        self.checkpoints(session, job).await
+    }
+
+    /// Where the range really is. It waits for a commit whose reply was lost, by taking the row's lock.
+    pub async fn reread(&self, session: &mut dyn Session, known: &Checkpoint) -> Result<Checkpoint> {
+        let sql = format!(
+            "UPDATE {} SET epoch = epoch WHERE job = $1 AND part = $2 AND epoch = $3 RETURNING {CHECKPOINT}",
+            self.0.table(RANGES)
+        );
+        let mut rows = session.query(&sql, vec![Int(known.job), Int(known.part), Int(known.epoch)]).await?;
+        checkpoint(rows.pop().ok_or_else(taken_over)?)
+    }
+
+    /// Moves a range, only if it is still this run's and still where this run left it.
+    pub async fn advance(&self, session: &mut dyn Session, from: &Checkpoint, to: &Checkpoint) -> Result<()> {
+        let sql = format!(
+            "UPDATE {} SET reached = $1, done = $2, documents = $3, rejected = $4, tally = $5 \
+             WHERE job = $6 AND part = $7 AND epoch = $8 AND documents = $9 AND done = 0 RETURNING part",
+            self.0.table(RANGES)
+        );
+        let parameters = vec![
+            Bytes(to.position.0.clone()),
+            Int(to.done.into()),
+            Int(to.read.cast_signed()),
+            Int(to.rejected.cast_signed()),
+            Text(to_json(&to.tally)?),
+            Int(from.job),
+            Int(from.part),
+            Int(from.epoch),
+            Int(from.read.cast_signed()),
+        ];
+        if session.query(&sql, parameters).await?.is_empty() { Err(taken_over()) } else { Ok(()) }
+    }
+
+    pub async fn add_rejects(&self, session: &mut dyn Session, job: i64, rejects: Vec<Reject>) -> Result<()> {
+        const WIDTH: usize = 10;
+        let mut rejects = rejects.into_iter().peekable();
+        while rejects.peek().is_some() {
+            let values = |reject: Reject| {
+                let (body, offset, length) = match reject.body {
+                    Body::Here(bytes) => (bytes, -1, 0),
+                    Body::InFile { offset, length } => (Vec::new(), offset.cast_signed(), length.cast_signed()),
+                };
+                let Cause { field, reason, .. } = reject.cause;
+                [
+                    Int(job),
+                    Int(reject.part),
+                    Int(reject.ordinal),
+                    Text(field),
+                    Text(reason),
+                    Text(reject.detail),
+                    Int(reject.is_document.into()),
+                    Bytes(body),
+                    Int(offset),
+                    Int(length),
+                ]
+            };
+            let parameters: Vec<_> = rejects.by_ref().take(REJECTS_PER_STATEMENT).flat_map(values).collect();
+            let row = |at: usize| format!("({})", list((1..=WIDTH).map(|column| format!("${}", at * WIDTH + column))));
+            let sql = format!(
+                "INSERT INTO {} VALUES {}",
+                self.0.table(REJECTS),
+                list((0..parameters.len() / WIDTH).map(row))
+            );
+            session.query(&sql, parameters).await?;
+        }
+        Ok(())
+    }
+
+    /// The next rejects after a part and an ordinal, with any cause or with one.
+    pub async fn rejects(
+        &self,
+        session: &mut dyn Session,
+        job: i64,
+        after: (i64, i64),
+        cause: Option<&Cause>,
+        most: usize,
+    ) -> Result<Vec<Reject>> {
+        let mut parameters = vec![Int(job), Int(after.0), Int(after.1)];
+        parameters.extend(cause.into_iter().flat_map(|cause| [Text(cause.field.clone()), Text(cause.reason.clone())]));
+        let sql = format!(
+            "SELECT part, ordinal, field, reason, detail, is_document, body, file_offset, file_length FROM {} \
+             WHERE job = $1 AND (part, ordinal) > ($2, $3){} ORDER BY part, ordinal LIMIT {most}",
+            self.0.table(REJECTS),
+            if cause.is_some() { " AND field = $4 AND reason = $5" } else { "" }
+        );
+        let reject = |mut row: Row| Reject {
+            part: row.int(),
+            ordinal: row.int(),
+            cause: Cause::rejected(row.text(), row.text()),
+            detail: row.text(),
+            is_document: row.flag(),
+            body: match (row.bytes(), u64::try_from(row.int())) {
+                (_, Ok(offset)) => Body::InFile { offset, length: row.int().unsigned_abs() },
+                (bytes, Err(_)) => Body::Here(bytes),
+            },
+        };
+        Ok(session.query(&sql, parameters).await?.into_iter().map(reject).collect())
+    }
+}
+
+fn checkpoint(mut row: Row) -> Result<Checkpoint> {
+    Ok(Checkpoint {
+        job: row.int(),
+        part: row.int(),
+        epoch: row.int(),
+        range: KeyRange { lower: Position(row.bytes()), upper: Position(row.bytes()) },
+        position: Position(row.bytes()),
+        done: row.flag(),
+        read: row.int().unsigned_abs(),
+        rejected: row.int().unsigned_abs(),
+        tally: from_json(&row.text())?,
+    })
+}
+
+pub fn taken_over() -> Error {
+    Error::other("another run has taken over this copy").advise("This one has stopped, and nothing was written twice")
+}
+
+fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).context("cannot write the ledger")
+}
+
+fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).context("the ledger is damaged")
+}

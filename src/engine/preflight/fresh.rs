@@ -1,0 +1,163 @@
+//! Pre-flight of a job that starts from the beginning: where its rows go, and what is in the way.
+
+use super::table::{Candidate, Flight};
+use crate::connector::ExistingTable;
+use crate::connector::sql::quote;
+use crate::engine::ddl::drop_tables;
+use crate::engine::existing::enforces_key;
+use crate::engine::job::{Action, Job, Placement};
+use crate::engine::{Check, fit_layout};
+use crate::error::Result;
+use crate::plan::{IfExists, OWN_PREFIX};
+use crate::text::{list, plural};
+use crate::value::Kind;
+
+impl<'a> Flight<'a> {
+    /// `superseded` is the job that a restart discards, and whether it was the last to write the table.
+    pub async fn start(&mut self, candidate: &mut Candidate, superseded: Option<(&Job, bool)>) -> Result<()> {
+        let mode = candidate.table.if_exists;
+        let dropped = match superseded {
+            Some((job, is_last)) => self.discard(candidate, job, is_last).await?,
+            None => Vec::new(),
+        };
+        let catalog = self.catalog;
+        let found = |name: &str| catalog.table(name).filter(|table| !dropped.contains(&table.name));
+        let existing: Vec<_> = candidate.layout.tables.iter().map(|table| found(&table.name)).collect();
+        let replaces = mode == IfExists::Replace && existing.iter().any(Option::is_some);
+        for (table, existing) in candidate.layout.tables.iter_mut().zip(&existing) {
+            let name = table.name.clone();
+            let (action, load_name) = match existing {
+                _ if replaces => (Action::Replace, self.names.settle(&format!("{OWN_PREFIX}new_{name}"))),
+                Some(existing) if mode.writes_into_existing() => (Action::Existing, existing.name.clone()),
+                _ => (Action::Create, name.clone()),
+            };
+            match existing {
+                Some(existing) if existing.is_view => self.checks.push(Check::blocking(format!("{name} is a view in the target"), "Give the table another name")),
+                Some(_) if mode == IfExists::Fail => self.checks.push(Check::blocking(
+                    format!("the table {name} already exists"),
+                    "Choose append, upsert or replace (if_exists in the plan, --if-exists on init and copy), or another name",
+                )),
+                Some(existing) if action == Action::Existing && !existing.can_insert => {
+                    self.checks.push(Check::blocking(format!("the login may not insert into {name}"), "Grant it INSERT"));
+                }
+                Some(existing) if action == Action::Existing => self.checks.extend(fit_layout(table, existing, self.dialect)),
+                None if catalog.table(&name).is_none() && catalog.names.iter().any(|taken| catalog.same_name(taken, &name)) => {
+                    self.checks.push(Check::blocking(format!("an index or another object in the target is named {name}"), "Give the table another name"));
+                }
+                _ => {}
+            }
+            candidate.job.record.tables.push(Placement { name, load_name, action });
+        }
+        if mode.writes_into_existing() && existing.iter().any(Option::is_some) {
+            self.check_key(candidate, existing[0], superseded.map(|(job, _)| job)).await?;
+        }
+        if candidate.job.record.tables.iter().any(|table| table.action != Action::Existing) {
+            let name = &candidate.job.name;
+            self.checks.push(match catalog.can_create {
+                true => Check::passed(format!("{name}: the login may create its tables")),
+                false => Check::blocking(
+                    format!("{name}: the login may not create tables in the target"),
+                    "Grant it CREATE on the schema",
+                ),
+            });
+        }
+        self.check_replaced(&candidate.job).await
+    }
+
+    /// Returns the tables that go with the job. Upsert and replace keep theirs, since they can
+    /// start again on top of it.
+    async fn discard(&mut self, candidate: &mut Candidate, job: &Job, is_last: bool) -> Result<Vec<String>> {
+        let catalog = self.catalog;
+        let drops_own = is_last && matches!(candidate.table.if_exists, IfExists::Fail | IfExists::Append);
+        let is_own = |table: &&Placement| {
+            drops_own && (table.action == Action::Create || (job.done && table.action == Action::Replace))
+        };
+        let own: Vec<&ExistingTable> =
+            job.record.tables.iter().filter(is_own).filter_map(|table| catalog.table(&table.name)).collect();
+        let names: Vec<_> = own.iter().map(|table| table.name.as_str()).collect();
+        for table in &own {
+            self.delete(table, &names).await?;
+        }
+        let working = job.working_tables().filter(|name| catalog.table(name).is_some());
+        let dropped: Vec<_> = own.iter().map(|table| &table.name).chain(working).cloned().collect();
+        candidate.before = drop_tables(self.dialect, dropped.iter());
+        candidate.supersedes = Some(job.id);
+        candidate.job.record.kept.clone_from(&job.record.kept);
+        Ok(dropped)
+    }
+
+    /// Rows that join others must neither overwrite nor repeat them by accident.
+    async fn check_key(
+        &mut self,
+        candidate: &mut Candidate,
+        root: Option<&ExistingTable>,
+        superseded: Option<&Job>,
+    ) -> Result<()> {
+        let (name, layout) = (&candidate.job.name, &mut candidate.layout);
+        let has_key = !candidate.table.key.is_empty();
+        let enforced = has_key && root.is_none_or(|root| enforces_key(layout.root(), root));
+        let key = list(layout.root().key_names());
+        if candidate.table.if_exists == IfExists::Upsert {
+            if !has_key {
+                self.checks.push(Check::blocking(
+                    format!("{name} has no key to upsert by"),
+                    "Choose a key in the plan, or append",
+                ));
+            } else if !enforced {
+                self.checks.push(Check::blocking(
+                    format!("{name} has no unique index on ({key})"),
+                    "An upsert needs one. Add it, or choose another key",
+                ));
+            } else if !source_keeps_key_unique(candidate, root) {
+                let scratch = self.names.settle(&format!("{OWN_PREFIX}keys_{}", candidate.job.name));
+                candidate.layout.add_seen_keys(scratch.clone());
+                candidate.job.record.tables.push(Placement {
+                    name: scratch.clone(),
+                    load_name: scratch,
+                    action: Action::Scratch,
+                });
+            }
+            return Ok(());
+        }
+        let Some(root) = root.filter(|_| !enforced) else { return Ok(()) };
+        let mut written = 0;
+        if let Some(job) = superseded.filter(|job| {
+            job.record.source == candidate.job.record.source && job.record.filter == candidate.job.record.filter
+        }) {
+            written = self
+                .ledger
+                .checkpoints(self.session, job.id)
+                .await?
+                .iter()
+                .map(|range| range.read - range.rejected)
+                .sum();
+        }
+        let repeats = written > 0 && self.count_rows(name, 1).await? != super::RowCount::Exactly(0);
+        self.checks.push(match repeats {
+            true => Check::blocking(
+                format!("a restart would add {} to {name} a second time", plural(written, "row")),
+                "The table has no key to tell them by. Delete those rows, then run `cleanup` and start again",
+            ),
+            false => Check::warning(
+                format!("{name} keeps no key of the source unique"),
+                "Documents that it already holds are added again",
+            ),
+        });
+        if layout.generates_key() && root.column(&key).is_some() {
+            let sql = format!("SELECT CAST(max({}) AS bigint) FROM {}", quote(&key), self.dialect.table(&root.name));
+            candidate.job.record.key_base =
+                self.session.query(&sql, Vec::new()).await?.pop().map_or(0, |mut row| row.int());
+        }
+        Ok(())
+    }
+}
+
+/// Whether two documents can never get one key: the source's own key, in a column that keeps it one to one.
+fn source_keeps_key_unique(candidate: &Candidate, root: Option<&ExistingTable>) -> bool {
+    let layout = candidate.layout.root();
+    let column = &layout.columns[layout.key[0]];
+    let is_cast = root.and_then(|root| root.column(&column.name)).is_some_and(|real| real.cast.is_some());
+    let one_to_one =
+        column.rule.ty.is_text() || (column.rule.ty.scalar().is_integer() && column.rule.usual == Some(Kind::Int));
+    candidate.details.unique_key.as_slice() == candidate.table.key && one_to_one && !is_cast
+}

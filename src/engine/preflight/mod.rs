@@ -1,0 +1,253 @@
+//! Pre-flight: settles everything that a run will do, and finds what would stop it. It writes nothing.
+
+mod fresh;
+mod order;
+mod table;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::ddl::{Ddl, drop_tables};
+use super::job::{Action, Job};
+use super::ledger::{Checkpoint, Ledger};
+use super::{Check, Level};
+use crate::connector::{Access, Details, Load, Selection, Source, Target};
+use crate::error::{Error, Result};
+use crate::mapping::Mapping;
+use crate::plan::naming::Names;
+use crate::plan::{Plan, Table};
+use crate::text::{self, plural};
+use table::Flight;
+
+const DEFAULT_WORKERS: usize = 4;
+const MOST_WORKERS: usize = 64;
+const DEFAULT_BATCH_DOCUMENTS: u32 = 10_000;
+
+#[derive(Clone)]
+pub struct Stores {
+    pub source: Arc<dyn Source>,
+    pub target: Arc<dyn Target>,
+}
+
+impl Stores {
+    pub fn route(&self) -> String {
+        format!("{} → {}", self.source.label(), self.target.label())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Options {
+    /// The ledger knows a plan by its file name, and rejects may be kept beside it.
+    pub plan_path: PathBuf,
+    pub restart: bool,
+    /// The plan was made for this run alone, so no finished job can be its own.
+    pub one_off: bool,
+}
+
+#[derive(Clone)]
+pub struct Prepared {
+    pub stores: Stores,
+    pub options: Options,
+    pub workers: usize,
+    pub(super) batch_documents: u32,
+    /// In the plan's order. A table is left out if a check blocked it before it could be laid out.
+    pub tables: Vec<PreparedTable>,
+    /// Worst first.
+    pub checks: Vec<Check>,
+    pub deletions: Vec<Deletion>,
+    pub(super) setup: Vec<String>,
+    pub(super) needs_ledger: bool,
+}
+
+#[derive(Clone)]
+pub struct PreparedTable {
+    /// As resolved.
+    pub table: Table,
+    pub details: Details,
+    pub stage: Stage,
+    /// What each table of the layout holds now, if it is there.
+    pub present: Vec<Option<RowCount>>,
+    pub mapping: Arc<Mapping>,
+    pub(super) selection: Selection,
+    pub(super) job: Job,
+    pub(super) checkpoints: Vec<Checkpoint>,
+    /// The job that a restart discards.
+    pub(super) supersedes: Option<i64>,
+    pub(super) load: Arc<Load>,
+    pub(super) ddl: Ddl,
+    /// Whether the documents must be loaded one after the other.
+    pub(super) in_order: bool,
+    /// Tables of one wave load together, after those of the waves before.
+    pub(super) wave: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Fresh,
+    Resumed,
+    Finished,
+}
+
+/// A table whose rows the run deletes for good.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Deletion {
+    pub table: String,
+    pub rows: RowCount,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowCount {
+    Exactly(u64),
+    Over(u64),
+    /// The login may not read the table.
+    Unknown,
+}
+
+impl fmt::Display for RowCount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Exactly(rows) => f.write_str(&plural(rows, "row")),
+            Self::Over(rows) => write!(f, "over {}", plural(rows, "row")),
+            Self::Unknown => f.write_str("uncounted rows"),
+        }
+    }
+}
+
+impl PreparedTable {
+    /// One for each table of the layout.
+    pub fn actions(&self) -> impl Iterator<Item = Action> {
+        self.job.record.tables.iter().map(|table| table.action)
+    }
+
+    pub fn writes_into_existing(&self) -> bool {
+        self.actions().next() == Some(Action::Existing)
+    }
+
+    /// Documents that earlier runs wrote or rejected.
+    pub fn already_read(&self) -> u64 {
+        self.checkpoints.iter().map(|checkpoint| checkpoint.read).sum()
+    }
+}
+
+impl Prepared {
+    pub async fn new(stores: Stores, plan: &Plan, options: Options) -> Result<Self> {
+        let dialect = stores.target.dialect();
+        let mut session = stores.target.session(Access::Read).await?;
+        let catalog = session.catalog().await?;
+        let ledger = Ledger(dialect.clone());
+        let jobs = ledger.jobs(&mut *session, &catalog).await?;
+        let planned: Vec<_> = plan.tables.iter().flat_map(|table| table.body.all()).map(|body| &body.name).collect();
+        let mut flight = Flight {
+            source: &*stores.source,
+            session: &mut *session,
+            dialect: &*dialect,
+            ledger: &ledger,
+            catalog: &catalog,
+            jobs: &jobs,
+            options: &options,
+            names: Names::new(dialect.limits(), catalog.names.iter().chain(planned.iter().copied())),
+            checks: Vec::new(),
+            deletions: Vec::new(),
+        };
+        let mut distinct = Names::new(dialect.limits(), [""; 0]);
+        for name in planned.iter().filter(|name| name.len() <= dialect.limits().name_bytes && !distinct.take(name)) {
+            flight.checks.push(Check::blocking(format!("the plan has two tables named {name}"), "Rename one of them"));
+        }
+        let mut tables = Vec::new();
+        for table in &plan.tables {
+            tables.extend(flight.table(table).await?);
+        }
+        let Flight { mut checks, deletions, .. } = flight;
+        order::assign_waves(&mut tables, &catalog);
+        if plan.tables.is_empty() {
+            checks
+                .push(Check::blocking("the plan has no table", "Add a [[table]], or make the plan again with `init`"));
+        }
+        if tables.iter().any(|table| table.stage != Stage::Finished) {
+            checks.push(match Ledger::may_write(&catalog) {
+                true => Check::passed("The ledger can be written, so a stopped run resumes"),
+                false => Check::blocking(
+                    "the ledger cannot be written in the target",
+                    "The login must be allowed to create tables there, or to write the _migrate_tui_ tables",
+                ),
+            });
+            let bytes: u64 = tables.iter().filter_map(|table| table.details.bytes).sum();
+            checks.push(Check::new(
+                Level::Unknown,
+                "Free disk on the target is not checked",
+                format!("The source data is about {}", text::bytes(bytes)),
+            ));
+        }
+        checks.sort_by_key(|check| check.level);
+        Ok(Self {
+            workers: plan.workers.map_or(DEFAULT_WORKERS, usize::from).min(MOST_WORKERS).min(stores.target.writers()),
+            batch_documents: plan.batch.unwrap_or(DEFAULT_BATCH_DOCUMENTS),
+            needs_ledger: !Ledger::is_in(&catalog),
+            setup: catalog.setup,
+            stores,
+            options,
+            tables,
+            checks,
+            deletions,
+        })
+    }
+
+    /// Swaps in the mapping that an unfinished copy of the same documents was started with, since a
+    /// new sample could suggest another.
+    pub async fn recall_unfinished(target: &dyn Target, plan: &mut Plan) -> Result<()> {
+        let mut session = target.session(Access::Read).await?;
+        let catalog = session.catalog().await?;
+        for job in Ledger(target.dialect()).jobs(&mut *session, &catalog).await?.iter().filter(|job| !job.done) {
+            let old = job.record.table()?;
+            let is_it = |table: &&mut Table| {
+                table.body.name == old.body.name && table.from == old.from && table.filter == old.filter
+            };
+            if let Some(table) = plan.tables.iter_mut().find(is_it) {
+                *table = Table { if_exists: table.if_exists, ..old };
+            }
+        }
+        Ok(())
+    }
+
+    pub fn table(&self, name: &str) -> Option<&PreparedTable> {
+        self.tables.iter().find(|prepared| prepared.table.body.name == name)
+    }
+
+    /// Why the run may not start.
+    pub fn blocker(&self) -> Option<Error> {
+        let mut blocking = self.checks.iter().filter(|check| check.level == Level::Blocking);
+        let first = blocking.next()?;
+        let more = match blocking.count() {
+            0 => String::new(),
+            more => format!(" (and {} more)", plural(more as u64, "problem")),
+        };
+        Some(Error {
+            advice: Some(first.detail.clone()).filter(|detail| !detail.is_empty()),
+            ..Error::other(format!("{}{more}", first.title))
+        })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        !self.tables.is_empty() && self.tables.iter().all(|table| table.stage == Stage::Finished)
+    }
+
+    /// The statements that the run executes, other than those on the ledger.
+    pub fn sql(&self) -> String {
+        let dialect = self.stores.target.dialect();
+        let pending = || self.tables.iter().filter(|table| table.stage != Stage::Finished);
+        let before = self.setup.iter().chain(pending().flat_map(|table| &table.ddl.before));
+        let after = pending().flat_map(|table| table.ddl.after.iter().chain(&table.ddl.swap));
+        let drops = pending().flat_map(|table| drop_tables(&*dialect, table.ddl.old_tables.iter()));
+        let section = |title: &str, statements: Vec<String>| {
+            let spaced = statements.iter().map(|sql| format!("{sql};\n{}", if sql.contains('\n') { "\n" } else { "" }));
+            (!statements.is_empty()).then(|| format!("{title}{}\n", spaced.collect::<String>().trim_end()))
+        };
+        let sections = [
+            section("", before.cloned().collect()),
+            section("-- Once the rows are in\n", after.cloned().collect()),
+            section("-- Only if no document was rejected\n", drops.collect()),
+        ];
+        sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,311 @@
+//! Pre-flight of one table of a plan: is it a new job, one to go on with, or done?
+
+use std::sync::Arc;
+
+use super::{Deletion, Options, PreparedTable, RowCount, Stage};
+use crate::connector::{Catalog, Details, Dialect, ExistingTable, Load, LoadTable, Selection, Session, Source, Write};
+use crate::engine::ddl::DdlWriter;
+use crate::engine::history::{Alterations, Earlier, jobs_of};
+use crate::engine::job::{Action, Job, Record};
+use crate::engine::ledger::{Checkpoint, Ledger};
+use crate::engine::{Check, Survey, fit_layout};
+use crate::error::{ErrorKind, Result};
+use crate::mapping::{Layout, Mapping, TableLayout, TableRole};
+use crate::plan::naming::Names;
+use crate::plan::{IfExists, Table};
+use crate::schema::Field;
+use crate::text::{brief_list, plural};
+
+/// Counting stops here, so that pre-flight stays quick on a huge table.
+const COUNTED_ROWS: u64 = 1_000_000;
+const RESTART: &str = "Restart to copy it again from the beginning (--restart)";
+
+pub struct Flight<'a> {
+    pub source: &'a dyn Source,
+    pub session: &'a mut dyn Session,
+    pub dialect: &'a dyn Dialect,
+    pub ledger: &'a Ledger,
+    pub catalog: &'a Catalog,
+    pub jobs: &'a [Job],
+    pub options: &'a Options,
+    pub names: Names,
+    pub checks: Vec<Check>,
+    pub deletions: Vec<Deletion>,
+}
+
+/// A table on its way through pre-flight.
+pub struct Candidate {
+    pub table: Table,
+    pub details: Details,
+    pub layout: Layout,
+    pub job: Job,
+    pub stage: Stage,
+    pub checkpoints: Vec<Checkpoint>,
+    pub supersedes: Option<i64>,
+    pub before: Vec<String>,
+}
+
+impl<'a> Flight<'a> {
+    pub async fn table(&mut self, table: &Table) -> Result<Option<PreparedTable>> {
+        let (mut table, name) = (table.clone(), &table.body.name);
+        let selection = Selection::of(&table)?;
+        let details = self.source.describe(&selection).await?;
+        let record = Record {
+            plan_name: Record::name_of(&self.options.plan_path),
+            source: self.source.identity(&table.from).await?,
+            filter: Record::hash_filter(&selection),
+            ..Record::default()
+        };
+        let jobs = jobs_of(self.jobs, self.catalog, name);
+        let earlier = Earlier::find(&jobs, &record, &table, self.options.one_off && !self.options.restart)?;
+        let resumed =
+            if let (Earlier::Same(job), false) = (&earlier, self.options.restart) { Some(*job) } else { None };
+        self.resolve_key(&mut table, &selection, resumed).await?;
+        let layout = match Layout::new(&table, self.dialect.limits()) {
+            Ok(layout) => layout,
+            Err(error) => {
+                self.checks.push(Check::blocking(error.message, error.advice.unwrap_or_default()));
+                return Ok(None);
+            }
+        };
+        let generation =
+            self.jobs.iter().filter(|job| job.name == *name).map(|job| job.generation + 1).max().unwrap_or(1);
+        let job = Job { id: fastrand::i64(1..i64::MAX), name: name.clone(), generation, done: false, record };
+        let mut candidate = Candidate {
+            table,
+            details,
+            layout,
+            job,
+            stage: Stage::Fresh,
+            checkpoints: Vec::new(),
+            supersedes: None,
+            before: Vec::new(),
+        };
+        match (resumed, &earlier) {
+            (Some(job), _) => self.resume(&mut candidate, job).await?,
+            (None, Earlier::Changed(_, change)) if !self.options.restart => {
+                self.checks
+                    .push(Check::blocking(format!("{name} cannot go on from the earlier run: {change}"), RESTART));
+                return Ok(None);
+            }
+            (None, Earlier::Unfinished(job)) if !self.options.restart => {
+                let advice = format!(
+                    "Finish it with the plan {}, or discard it with a restart (--restart)",
+                    job.record.plan_name
+                );
+                self.checks.push(Check::blocking(format!("another copy into {name} is unfinished"), advice));
+                return Ok(None);
+            }
+            (None, earlier) => {
+                let superseded = earlier.job().map(|job| (job, jobs.last().is_some_and(|last| last.id == job.id)));
+                self.start(&mut candidate, superseded).await?;
+            }
+        }
+        self.complete(candidate, selection).await.map(Some)
+    }
+
+    /// How a key is spelled depends on its usual kind, which must not change while a job runs.
+    async fn resolve_key(&mut self, table: &mut Table, selection: &Selection, resumed: Option<&Job>) -> Result<()> {
+        let recorded = resumed.map(|job| job.record.table()).transpose()?;
+        for column in table.body.columns.iter_mut().filter(|column| table.key.contains(&column.from)) {
+            column.usual = match recorded.as_ref().and_then(|old| old.body.column(&column.from)) {
+                Some(old) => old.usual,
+                None if column.usual.is_some() => column.usual,
+                None => Survey::glance(self.source, selection).await?.root.at(&column.from).and_then(Field::usual),
+            };
+        }
+        Ok(())
+    }
+
+    async fn resume(&mut self, candidate: &mut Candidate, job: &Job) -> Result<()> {
+        let name = &job.name;
+        candidate.checkpoints = self.ledger.checkpoints(self.session, job.id).await?;
+        candidate.stage = if job.done { Stage::Finished } else { Stage::Resumed };
+        candidate.job = job.clone();
+        let (read, rejected) =
+            candidate.checkpoints.iter().fold((0, 0), |sums, range| (sums.0 + range.read, sums.1 + range.rejected));
+        let old = Layout::new(&job.record.table()?, self.dialect.limits())?;
+        let homes: Vec<_> = job.record.tables.iter().filter_map(|placement| job.current_name(placement)).collect();
+        let mut gone: Vec<_> = homes.iter().filter(|home| self.catalog.table(home).is_none()).collect();
+        if gone.is_empty() && read > rejected && self.count_rows(homes[0], 1).await? == RowCount::Exactly(0) {
+            gone.push(&homes[0]);
+        }
+        let outcome = match Alterations::between(job, &old, &candidate.layout, self.dialect) {
+            _ if !gone.is_empty() => {
+                Err(format!("the ledger records a copy, but {} is gone or was emptied", brief_list(gone)))
+            }
+            outcome => outcome,
+        };
+        let alterations = match outcome {
+            Ok(alterations) => alterations,
+            Err(change) => {
+                self.checks
+                    .push(Check::blocking(format!("{name} cannot go on from the earlier run: {change}"), RESTART));
+                candidate.layout = old;
+                return Ok(());
+            }
+        };
+        let added = brief_list(alterations.added.iter().map(|(_, column)| column));
+        if job.done {
+            self.checks.push(Check::passed(format!("{name} is finished: {} read", plural(read, "document"))));
+            if !alterations.added.is_empty() || !alterations.widened.is_empty() {
+                self.checks.push(Check::warning(
+                    format!("{name}: the plan's columns have changed since it was copied"),
+                    RESTART,
+                ));
+            }
+            return Ok(());
+        }
+        self.checks.push(Check::passed(format!("{name} goes on after {}", plural(read, "document"))));
+        if !added.is_empty() && read > 0 {
+            let detail = "Rows that are already copied have NULL there. Unless the field was skipped, their values are in _extra";
+            self.checks.push(Check::warning(format!("{name} gets new columns: {added}"), detail));
+        }
+        if let Some(scratch) = job.record.tables.iter().find(|table| table.action == Action::Scratch) {
+            candidate.layout.add_seen_keys(scratch.name.clone());
+        }
+        for (at, (table, placement)) in candidate.layout.tables.iter_mut().zip(&job.record.tables).enumerate() {
+            let Some(existing) = self.catalog.table(&placement.load_name) else { continue };
+            // The columns about to be added or widened are as the plan says.
+            let mut altered = existing.clone();
+            altered.columns.retain(|column| !alterations.touches(at, &column.name));
+            let planned = table.columns.iter().filter(|column| alterations.touches(at, &column.name));
+            altered.columns.extend(planned.map(|column| self.dialect.column_for(&column.name, column.rule.ty)));
+            self.checks.extend(fit_layout(table, &altered, self.dialect));
+        }
+        candidate.before = alterations.statements;
+        self.check_replaced(&candidate.job).await
+    }
+
+    pub async fn count_rows(&mut self, table: &str, most: u64) -> Result<RowCount> {
+        let sql =
+            format!("SELECT count(*) FROM (SELECT 1 FROM {} LIMIT {}) AS counted", self.dialect.table(table), most + 1);
+        Ok(
+            match self
+                .session
+                .query(&sql, Vec::new())
+                .await
+                .map(|mut rows| rows.pop().map(|mut row| row.int().unsigned_abs()))
+            {
+                Err(error) if error.kind == ErrorKind::Connection => return Err(error),
+                Ok(Some(rows)) if rows > most => RowCount::Over(most),
+                Ok(Some(rows)) => RowCount::Exactly(rows),
+                _ => RowCount::Unknown,
+            },
+        )
+    }
+
+    /// Notes that a table will be dropped, together with `companions`, and whether it can be.
+    pub async fn delete(&mut self, table: &ExistingTable, companions: &[&str]) -> Result<()> {
+        let name = &table.name;
+        let is_outside = |other: &&String| !companions.iter().any(|own| self.catalog.same_name(own, other));
+        let outside: Vec<_> = table.dependents.iter().filter(is_outside).collect();
+        if !outside.is_empty() {
+            let title = format!("{name} cannot be dropped: {} depends on it", brief_list(outside));
+            self.checks.push(Check::blocking(title, "Upsert keeps the table. Or drop the view or foreign key first"));
+        } else if !table.can_drop {
+            self.checks.push(Check::blocking(
+                format!("{name} cannot be dropped: the login does not own it"),
+                "Upsert keeps the table",
+            ));
+        }
+        let rows = self.count_rows(name, COUNTED_ROWS).await?;
+        let title = format!("{name} will be deleted, with its {rows}");
+        self.checks.push(Check::warning(
+            title,
+            "Its own indexes, triggers and grants go with it. Upsert would keep the table",
+        ));
+        self.deletions.push(Deletion { table: name.clone(), rows });
+        Ok(())
+    }
+
+    pub async fn check_replaced(&mut self, job: &Job) -> Result<()> {
+        let replaced: Vec<_> = job
+            .record
+            .tables
+            .iter()
+            .filter(|table| table.action == Action::Replace)
+            .map(|table| table.name.as_str())
+            .collect();
+        for table in replaced.iter().filter_map(|name| self.catalog.table(name)) {
+            self.delete(table, &replaced).await?;
+        }
+        Ok(())
+    }
+
+    async fn complete(&mut self, mut candidate: Candidate, selection: Selection) -> Result<PreparedTable> {
+        candidate.job.record.set_table(&candidate.table);
+        let Candidate { table, details, layout, job, stage, checkpoints, supersedes, mut before } = candidate;
+        let placements = &job.record.tables;
+        let mut writer = DdlWriter {
+            dialect: self.dialect,
+            catalog: self.catalog,
+            names: &mut self.names,
+            layout: &layout,
+            placements,
+        };
+        if stage == Stage::Fresh {
+            before.extend(writer.create());
+        }
+        let ddl = writer.finish(before);
+        let mut present = Vec::new();
+        for placement in placements {
+            present.push(match self.catalog.table(&placement.name) {
+                Some(found) => Some(self.count_rows(&found.name, COUNTED_ROWS).await?),
+                None => None,
+            });
+        }
+        let upserts =
+            table.if_exists == IfExists::Upsert && placements.iter().any(|table| table.action == Action::Existing);
+        let load = layout.tables.iter().zip(placements).map(|(table, placement)| {
+            let existing = self.catalog.table(&placement.load_name).filter(|_| placement.action == Action::Existing);
+            load_table(table, &placement.load_name, existing, upserts)
+        });
+        let load = Arc::new(Load { tables: load.collect() });
+        let refers_to_itself = placements[0].action == Action::Existing
+            && self
+                .catalog
+                .table(&job.name)
+                .is_some_and(|root| root.references.iter().any(|parent| self.catalog.same_name(parent, &root.name)));
+        if refers_to_itself {
+            let detail =
+                "It loads in the source's order. A row that comes a batch before the row it refers to is rejected";
+            self.checks.push(Check::warning(format!("{} has a foreign key to itself", job.name), detail));
+        }
+        if !details.resumes && stage != Stage::Finished {
+            let detail =
+                "It has no key to resume from, so it loads in one transaction, and a stopped run reads it again";
+            self.checks.push(Check::warning(format!("{} is copied all or nothing", table.from), detail));
+        }
+        Ok(PreparedTable {
+            in_order: refers_to_itself || layout.generates_key(),
+            mapping: Arc::new(Mapping::new(layout, self.dialect.limits())),
+            wave: 0,
+            table,
+            details,
+            stage,
+            present,
+            selection,
+            job,
+            checkpoints,
+            supersedes,
+            load,
+            ddl,
+        })
+    }
+}
+
+fn load_table(table: &TableLayout, name: &str, existing: Option<&ExistingTable>, upserts: bool) -> LoadTable {
+    LoadTable {
+        name: name.into(),
+        columns: table.columns.iter().map(|column| column.name.clone()).collect(),
+        types: table.columns.iter().map(|column| column.rule.ty).collect(),
+        casts: table.columns.iter().map(|column| existing?.column(&column.name)?.cast.clone()).collect(),
+        key: table.key.clone(),
+        write: match table.role {
+            TableRole::Root if upserts => Write::Upsert,
+            TableRole::Child { .. } if upserts => Write::ReplaceChildRows,
+            _ => Write::Insert,
+        },
+    }
+}

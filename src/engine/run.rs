@@ -1,0 +1,307 @@
+//! A run: creates the tables, hands the ranges to workers, and finishes each table.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::task::JoinSet;
+
+use super::ddl::drop_tables;
+use super::job::Job;
+use super::ledger::{Checkpoint, Ledger, taken_over};
+use super::range::RangeCopy;
+use super::retry::Retry;
+use super::{Ending, Prepared, PreparedTable, Progress, RangeProgress, RangeState, Stage, TableState};
+use crate::connector::{Access, Session};
+use crate::error::{Context, Error, Reaction, Result};
+
+/// For all batches between reading and commit, documents and rows together.
+const BUDGET_KIB: u32 = 48 << 10;
+const DOCUMENTS_PER_RANGE: u64 = 50_000;
+const BYTES_PER_RANGE: u64 = 32 << 20;
+const RANGES_PER_WORKER: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    Copy,
+    CreateTables,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    Go,
+    Pause,
+    /// Commit the batches that are being written, and end. There is no way back from it.
+    Stop,
+}
+
+/// A handle on a run, which goes on in the background.
+#[derive(Clone)]
+pub struct Run {
+    pub progress: watch::Receiver<Progress>,
+    control: watch::Sender<Control>,
+}
+
+impl Run {
+    /// The caller has had any deletions confirmed.
+    pub fn start(prepared: Prepared, goal: Goal) -> Result<Self> {
+        prepared.blocker().map_or(Ok(()), Err)?;
+        let (progress, control) =
+            (watch::Sender::new(Progress::new(&prepared.tables)), watch::Sender::new(Control::Go));
+        let run = Self { progress: progress.subscribe(), control: control.clone() };
+        let ledger = Ledger(prepared.stores.target.dialect());
+        let budget = Arc::new(Semaphore::new(BUDGET_KIB as usize));
+        let work =
+            tokio::spawn(Arc::new(Shared { prepared, ledger, progress: progress.clone(), control, budget }).run(goal));
+        tokio::spawn(async move {
+            let ending = work.await.map_err(Error::from).flatten().unwrap_or_else(Ending::Failed);
+            progress.send_modify(|progress| progress.ended = Some((ending, progress.started.elapsed())));
+        });
+        Ok(run)
+    }
+
+    pub fn control(&self, wanted: Control) {
+        self.control
+            .send_if_modified(|control| *control != Control::Stop && std::mem::replace(control, wanted) != wanted);
+    }
+
+    /// The books as they stand, for a process that is about to exit without waiting.
+    pub fn abandon(&self) -> Progress {
+        self.control(Control::Stop);
+        let mut progress = self.progress.borrow().clone();
+        progress.ended.get_or_insert((Ending::Stopped, progress.started.elapsed()));
+        progress
+    }
+
+    pub async fn ended(&self) -> Progress {
+        let mut progress = self.progress.clone();
+        let _ = progress.wait_for(|progress| progress.ended.is_some()).await;
+        progress.borrow().clone()
+    }
+}
+
+pub(super) struct Shared {
+    pub prepared: Prepared,
+    pub ledger: Ledger,
+    pub progress: watch::Sender<Progress>,
+    control: watch::Sender<Control>,
+    budget: Arc<Semaphore>,
+}
+
+/// A table's position in the plan, and a range of it to copy if any is left.
+type Task = (usize, Option<Checkpoint>);
+
+/// A session, if there is one that is known to be outside a transaction.
+type Spare = Option<Box<dyn Session>>;
+
+impl Shared {
+    /// A batch larger than the whole budget gets all of it.
+    pub async fn reserve(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
+        let kib = u32::try_from(bytes >> 10).unwrap_or(BUDGET_KIB).min(BUDGET_KIB);
+        self.budget.clone().acquire_many_owned(kib).await.context("internal error")
+    }
+
+    /// Waits out a pause.
+    pub async fn may_go_on(&self) -> bool {
+        self.control
+            .subscribe()
+            .wait_for(|control| *control != Control::Pause)
+            .await
+            .is_ok_and(|control| *control == Control::Go)
+    }
+
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut control = self.control.subscribe();
+        tokio::select! {
+            biased;
+            () = async { drop(control.wait_for(|control| *control == Control::Stop).await) } => None,
+            done = work => Some(done),
+        }
+    }
+
+    async fn run(self: Arc<Self>, goal: Goal) -> Result<Ending> {
+        let tables = &self.prepared.tables;
+        let (mut spare, mut waves) = (None, vec![VecDeque::new(); tables.len()]);
+        for (at, table) in tables.iter().enumerate().filter(|(_, table)| table.stage != Stage::Finished) {
+            let mut retry = Retry::default();
+            let checkpoints = loop {
+                match self.unless_stopped(self.open_job(&mut spare, table, waves.iter().all(VecDeque::is_empty))).await
+                {
+                    None => return Ok(Ending::Stopped),
+                    Some(Ok(checkpoints)) => break checkpoints,
+                    Some(Err(error)) => self.wait(&mut retry, error.at(&table.job.name), |_| ()).await?,
+                }
+            };
+            self.progress.send_modify(|progress| {
+                progress.tables[at].ranges = checkpoints.iter().map(RangeProgress::at).collect()
+            });
+            let left: Vec<_> = checkpoints.into_iter().filter(|range| !range.done).map(Some).collect();
+            waves[table.wave]
+                .extend(if left.is_empty() { vec![None] } else { left }.into_iter().map(|range| (at, range)));
+        }
+        if goal == Goal::CreateTables {
+            return Ok(Ending::Created);
+        }
+        for tasks in waves {
+            let mut workers = JoinSet::new();
+            let (count, tasks) = (self.prepared.workers.min(tasks.len()), Arc::new(Mutex::new(tasks)));
+            for _ in 0..count {
+                workers.spawn(self.clone().work(spare.take(), tasks.clone()));
+            }
+            let mut failure = None;
+            while let Some(ended) = workers.join_next().await {
+                if let Err(error) = ended.map_err(Error::from).flatten() {
+                    self.control.send_replace(Control::Stop);
+                    failure.get_or_insert(error);
+                }
+            }
+            failure.map_or(Ok(()), Err)?;
+        }
+        let all_done = self.progress.borrow().tables.iter().all(|table| table.state == TableState::Done);
+        Ok(if all_done { Ending::Finished } else { Ending::Stopped })
+    }
+
+    async fn session(&self, spare: &mut Spare) -> Result<Box<dyn Session>> {
+        match spare.take() {
+            Some(session) => Ok(session),
+            None => self.prepared.stores.target.session(Access::Write).await,
+        }
+    }
+
+    /// Waits before the next attempt, or returns the error if there is to be none.
+    async fn wait(&self, retry: &mut Retry, error: Error, show: impl FnOnce(RangeState)) -> Result<()> {
+        let wait = retry.after(&error)?;
+        self.progress.send_modify(|progress| progress.note_retry(&error.message));
+        show(RangeState::Retrying { attempt: retry.attempt, at: Instant::now() + wait });
+        self.unless_stopped(tokio::time::sleep(wait)).await;
+        Ok(())
+    }
+
+    /// Creates or alters the job's tables and takes its ranges, all in one transaction.
+    async fn open_job(&self, spare: &mut Spare, table: &PreparedTable, is_first: bool) -> Result<Vec<Checkpoint>> {
+        let (prepared, job) = (&self.prepared, &table.job);
+        let mut ranges = Vec::new();
+        if table.stage == Stage::Fresh {
+            let wanted = (table.details.documents.unwrap_or(0) / DOCUMENTS_PER_RANGE)
+                .max(table.details.bytes.unwrap_or(0) / BYTES_PER_RANGE);
+            let most = if table.in_order || prepared.workers == 1 { 1 } else { prepared.workers * RANGES_PER_WORKER };
+            ranges = prepared.stores.source.split(&table.selection, (wanted as usize).clamp(1, most)).await?;
+        }
+        let mut session = self.session(spare).await?;
+        session.execute(self.ledger.0.begin()).await?;
+        if is_first && prepared.needs_ledger {
+            execute_all(&mut *session, &[prepared.setup.clone(), self.ledger.create_statements()].concat()).await?;
+        }
+        // The job is found as it should become if an earlier attempt committed, but its reply was lost.
+        match self.ledger.lock_job(&mut *session, job).await? {
+            Some(found) if found == *job => {}
+            Some(_) => {
+                execute_all(&mut *session, &table.ddl.before).await?;
+                self.ledger.update_job(&mut *session, job).await?;
+            }
+            None if table.stage == Stage::Resumed => return Err(taken_over()),
+            None => {
+                if let Some(old) = table.supersedes {
+                    self.ledger.remove_job(&mut *session, old).await?;
+                }
+                let added = self.ledger.add_job(&mut *session, job, ranges).await;
+                added.map_err(|error| if error.reaction() == Reaction::Reject { taken_over() } else { error })?;
+                execute_all(&mut *session, &table.ddl.before).await?;
+            }
+        }
+        let checkpoints = self.ledger.take_over(&mut *session, job.id).await?;
+        session.execute("COMMIT").await?;
+        *spare = Some(session);
+        Ok(checkpoints)
+    }
+
+    async fn work(self: Arc<Self>, mut spare: Spare, tasks: Arc<Mutex<VecDeque<Task>>>) -> Result<()> {
+        while self.may_go_on().await
+            && let Some((at, range)) = tasks.lock().ok().and_then(|mut tasks| tasks.pop_front())
+        {
+            let name = &self.prepared.tables[at].job.name;
+            if let Some(range) = range {
+                self.progress.send_modify(|progress| progress.tables[at].state = TableState::Copying);
+                self.copy_range(&mut spare, at, range).await.map_err(|error| error.at(name))?;
+            }
+            let is_ours_to_finish = self.progress.send_if_modified(|progress| {
+                let table = &mut progress.tables[at];
+                let is_loaded = table.ranges.iter().all(|range| range.state == RangeState::Done);
+                is_loaded
+                    && table.state != TableState::Done
+                    && std::mem::replace(&mut table.state, TableState::Finishing) != TableState::Finishing
+            });
+            let mut retry = Retry::default();
+            while is_ours_to_finish && let Some(Err(error)) = self.unless_stopped(self.finish(&mut spare, at)).await {
+                self.wait(&mut retry, error.at(name), |_| ()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn copy_range(&self, spare: &mut Spare, at: usize, mut checkpoint: Checkpoint) -> Result<()> {
+        let copy = RangeCopy { shared: self, at, part: checkpoint.part.unsigned_abs() as usize };
+        let mut retry = Retry::default();
+        while !checkpoint.done && self.may_go_on().await {
+            let (read_before, in_doubt) = (checkpoint.read, retry.attempt > 0);
+            let attempt = async {
+                let mut session = self.session(spare).await?;
+                if in_doubt {
+                    checkpoint = self.ledger.reread(&mut *session, &checkpoint).await?;
+                }
+                copy.copy(&mut *session, &mut checkpoint).await?;
+                *spare = checkpoint.done.then_some(session);
+                Ok(())
+            };
+            if let Err(error) = attempt.await {
+                if checkpoint.read > read_before {
+                    retry = Retry::default();
+                }
+                self.wait(&mut retry, error, |state| copy.publish(|range| range.state = state)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Indexes, the swap and the end of the job, in one transaction.
+    async fn finish(&self, spare: &mut Spare, at: usize) -> Result<()> {
+        let table = &self.prepared.tables[at];
+        let mut session = self.session(spare).await?;
+        session.execute(self.ledger.0.begin()).await?;
+        let mut job: Job = self.ledger.lock_job(&mut *session, &table.job).await?.ok_or_else(taken_over)?;
+        if !job.done {
+            for statement in &table.ddl.after {
+                match session.execute(&format!("SAVEPOINT step; {statement}; RELEASE SAVEPOINT step")).await {
+                    Err(error) if error.reaction() == Reaction::Reject => {
+                        session.execute("ROLLBACK TO SAVEPOINT step; RELEASE SAVEPOINT step").await?;
+                        job.record.warnings.push(format!("the data does not allow `{statement}`: {}", error.message));
+                    }
+                    done => done?,
+                }
+            }
+            execute_all(&mut *session, &table.ddl.swap).await?;
+            if self.progress.borrow().tables[at].books().rejected > 0 {
+                job.record.kept.extend_from_slice(&table.ddl.old_tables);
+            } else {
+                execute_all(&mut *session, &drop_tables(&*self.ledger.0, table.ddl.old_tables.iter())).await?;
+            }
+            job.done = true;
+            self.ledger.update_job(&mut *session, &job).await?;
+        }
+        session.execute("COMMIT").await?;
+        *spare = Some(session);
+        self.progress.send_modify(|progress| {
+            let table = &mut progress.tables[at];
+            (table.state, table.warnings, table.kept) = (TableState::Done, job.record.warnings, job.record.kept);
+        });
+        Ok(())
+    }
+}
+
+pub(super) async fn execute_all(session: &mut dyn Session, statements: &[String]) -> Result<()> {
+    for statement in statements {
+        session.execute(statement).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! One batch: mapped to rows, then written so that a bad document takes no other with it.
+
+use std::time::Instant;
+
+use super::rejects::{Body, Reject};
+use crate::connector::{Batch, Dialect, Load, Record, Rows, RowsWriter, Session};
+use crate::error::{Error, Reaction, Result};
+use crate::mapping::{Cause, Mapper, Mapping, Tally};
+use crate::text::printable;
+use crate::value::Document;
+
+pub struct Mapped {
+    pub batch: Batch,
+    pub read_at: Instant,
+    rows: Rows,
+    /// The position in the batch of each document that has rows.
+    mapped: Vec<usize>,
+    /// A position in the batch, a cause, and a detail.
+    refused: Vec<(usize, Cause, String)>,
+    /// A position in the batch, and one in `causes`.
+    notes: Vec<(usize, usize)>,
+    causes: Vec<Cause>,
+}
+
+impl Mapped {
+    /// `first_number` is the generated key of the batch's first document.
+    pub fn new(
+        batch: Batch,
+        mapping: &Mapping,
+        dialect: &dyn Dialect,
+        first_number: i64,
+        read_at: Instant,
+    ) -> Result<Self> {
+        let mut writer = RowsWriter::new(dialect, mapping.layout.tables.len(), batch.bytes());
+        let mut mapper = Mapper::new(mapping);
+        let (mut mapped, mut refused, mut notes) = (Vec::with_capacity(batch.len()), Vec::new(), Vec::new());
+        for ((at, record), number) in batch.records().enumerate().zip(first_number..) {
+            match record {
+                Record::Document(document) => match mapper.map(document, number, &mut writer) {
+                    Ok(noted) => {
+                        notes.extend(noted.iter().map(|&cause| (at, cause)));
+                        writer.keep_document();
+                        mapped.push(at);
+                    }
+                    Err(refusal) if refusal.stops => {
+                        let (cause, value) = (refusal.cause, refusal.value.unwrap_or_default());
+                        return Err(Error::other(format!("{}: {} ({value})", cause.field, cause.reason))
+                            .advise("The plan says to stop for this. Change the column's type or its misfit rule, and run again"));
+                    }
+                    Err(refusal) => {
+                        writer.drop_document();
+                        refused.push((at, refusal.cause, refusal.value.unwrap_or_default()));
+                    }
+                },
+                Record::Unreadable(_, Some(fault)) => {
+                    refused.push((at, Cause::rejected("", &fault.cause), fault.place.clone()))
+                }
+                Record::Unreadable(_, None) => refused.push((at, Cause::rejected("", "malformed BSON"), String::new())),
+            }
+        }
+        let causes = mapper.causes();
+        Ok(Self { rows: writer.finish(), batch, read_at, mapped, refused, notes, causes })
+    }
+
+    /// Writes inside the open transaction. Where the target refuses a row, the search for it halves
+    /// the rows that are tried, and doubles them again once it is found.
+    pub async fn write(&mut self, session: &mut dyn Session, load: &Load) -> Result<()> {
+        let all = self.mapped.len();
+        let (mut at, mut window, mut fault_before) = (0, all, 0);
+        while at < all {
+            let end = (at + window).min(all);
+            session.execute("SAVEPOINT batch").await?;
+            match session.write(load, &self.rows, at..end).await {
+                Ok(()) => {
+                    session.execute("RELEASE SAVEPOINT batch").await?;
+                    at = end;
+                    window = if at < fault_before { (fault_before - at).div_ceil(2) } else { window * 2 };
+                }
+                Err(error) if error.reaction() == Reaction::Reject => {
+                    session.execute("ROLLBACK TO SAVEPOINT batch; RELEASE SAVEPOINT batch").await?;
+                    (window, fault_before) = ((end - at).div_ceil(2), end);
+                    if end - at == 1 {
+                        // Servers quote the value after the cause, which would make a group of each.
+                        let (reason, value) = error.message.split_once(": \"").unwrap_or((&error.message, ""));
+                        let detail = error.advice.unwrap_or_else(|| value.trim_end_matches('"').into());
+                        self.refused.push((self.mapped[at], Cause::rejected("", reason), detail));
+                        at = end;
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Those that were mapped in spite of this cause.
+    pub fn documents_with(&self, cause: &Cause) -> impl Iterator<Item = &Document> {
+        let wanted = self.causes.iter().position(|known| known == cause);
+        self.notes.iter().filter(move |(_, noted)| Some(*noted) == wanted).filter_map(|(at, _)| {
+            match self.batch.record(*at) {
+                Record::Document(document) => Some(document),
+                Record::Unreadable(..) => None,
+            }
+        })
+    }
+
+    /// What the batch adds to the books. `read_before` counts the range's documents before it.
+    pub fn settle(&mut self, part: i64, read_before: u64) -> (Vec<Reject>, Tally) {
+        self.refused.sort_by_key(|(at, ..)| *at);
+        let mut counts = vec![0; self.causes.len()];
+        for (_, cause) in
+            self.notes.iter().filter(|(at, _)| self.refused.binary_search_by_key(at, |(at, ..)| *at).is_err())
+        {
+            counts[*cause] += 1;
+        }
+        let mut tally = Tally::default();
+        let mut rejects = Vec::new();
+        for (at, cause, detail) in self.refused.drain(..) {
+            let cause = Cause::rejected(printable(&cause.field), printable(&cause.reason));
+            tally.add(&cause, 1);
+            let (is_document, bytes) = match self.batch.record(at) {
+                Record::Document(document) => (true, document.as_bytes()),
+                Record::Unreadable(bytes, _) => (false, bytes),
+            };
+            let ordinal = (read_before + at as u64).cast_signed();
+            rejects.push(Reject {
+                part,
+                ordinal,
+                cause,
+                detail: crate::text::clip(&detail, 200),
+                is_document,
+                body: Body::Here(bytes.into()),
+            });
+        }
+        self.causes
+            .iter()
+            .zip(counts)
+            .filter(|(_, count)| *count > 0)
+            .for_each(|(cause, count)| tally.add(cause, count));
+        (rejects, tally)
+    }
+}

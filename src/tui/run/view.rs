@@ -1,0 +1,288 @@
+//! Draws Run.
+
+use std::time::Instant;
+
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Margin, Rect};
+use ratatui::widgets::{Sparkline, Widget};
+
+use super::RunScreen;
+use crate::engine::{ATTEMPTS, Books, Control, Ending, RangeState, Step, TableProgress, TableState};
+use crate::mapping::Outcome;
+use crate::text::{self, count, percent, plural};
+use crate::tui::app::App;
+use crate::tui::canvas::{Align, Canvas, Heading, Line, Pane, bar, width_of};
+use crate::tui::frame::{WIDE, Words, zoom};
+use crate::tui::theme::Ink;
+
+pub fn view(app: &App, run: &RunScreen, canvas: &mut Canvas<'_>, body: Rect) -> Words {
+    let failure = match run.progress.ending() {
+        Some(Ending::Failed(error)) => Ink::Bad.wrapped(&format!("✗ {error}"), body.width - 2, 0).take(4).collect(),
+        _ => Vec::new(),
+    };
+    let notices = run.progress.tables.iter().flat_map(TableProgress::notices);
+    let notices: Vec<_> = failure
+        .into_iter()
+        .chain(notices.flat_map(|notice| Ink::Warning.wrapped(&format!("! {notice}"), body.width - 2, 0)).take(2))
+        .collect();
+    let chart_rows = if body.height >= 24 && body.width >= WIDE { (body.height / 4).max(7) } else { 1 };
+    let rows = [Length(2 + notices.len() as u16), Length(chart_rows), Fill(1), Fill(1)];
+    let [top, charts, tables, errors] = Layout::vertical(rows).areas(body);
+    let [errors, tables, top, charts] = zoom(app, body, [errors, tables, top, charts], app.pane);
+    let top = top.inner(Margin::new(1, 0));
+    canvas.lines(top, [gauge(run, top.width), books(run.progress.books())].into_iter().chain(notices));
+    draw_charts(run, canvas, charts);
+    draw_tables(run, canvas, tables);
+    draw_errors(run, canvas, errors);
+
+    let rejected = run.progress.books().rejected;
+    let status = match (run.progress.ending(), run.control) {
+        (Some(Ending::Finished), _) if rejected == 0 => {
+            Ink::Good.line("✓ Every document was written. q quits, and leaves the summary in the scrollback.")
+        }
+        (Some(Ending::Finished), _) => Ink::Warning.line(format_args!(
+            "! Finished with {}, kept whole. Enter shows them.",
+            plural(rejected, "rejected document")
+        )),
+        (Some(Ending::Created), _) => Ink::Good.line("✓ The tables are there, and empty. r copies the documents."),
+        (Some(_), _) => Ink::Warning.line("What was committed is safe. r resumes, now or after a change to the plan."),
+        (None, Control::Stop) => {
+            Ink::Warning.line("Committing the open batches. Ctrl-C leaves at once, which is also safe.")
+        }
+        (None, Control::Pause) => Ink::Warning.line("Paused. p goes on."),
+        (None, Control::Go) => {
+            Ink::Muted.line("Each batch commits with its checkpoint, so stopping at any time is safe.")
+        }
+    };
+    Words { question: Ink::Text.line(app.stores().map(|stores| stores.route()).unwrap_or_default()), status }
+}
+
+pub fn state(run: &RunScreen) -> Line {
+    let word = match (run.progress.ending(), run.control) {
+        (Some(Ending::Finished), _) => Ink::Good.on("FINISHED"),
+        (Some(Ending::Created), _) => Ink::Good.on("CREATED"),
+        (Some(Ending::Stopped), _) => Ink::Warning.on("STOPPED"),
+        (Some(Ending::Failed(_)), _) => Ink::Bad.on("FAILED"),
+        (None, Control::Stop) => Ink::Warning.on("STOPPING"),
+        (None, Control::Pause) => Ink::Warning.on("PAUSED"),
+        (None, Control::Go) => Ink::Accent.on("COPYING"),
+    };
+    vec![word, Ink::Text.on(format_args!("  {}", text::duration(run.elapsed)))]
+}
+
+pub fn checkpoint(run: &RunScreen) -> String {
+    let last = run.progress.last_commit.filter(|_| run.progress.ended.is_none());
+    last.map(|last| format!("checkpoint saved {} s ago", run.ago(last).as_secs())).unwrap_or_default()
+}
+
+/// For a terminal that is too small for anything else.
+pub fn one_line(run: &RunScreen) -> Line {
+    let books = run.progress.books();
+    [state(run), Ink::Text.line(format_args!("  {} written, {} rejected", count(books.written), count(books.rejected)))]
+        .concat()
+}
+
+fn share(done: u64, total: Option<u64>, is_done: bool) -> (f64, String) {
+    match total {
+        _ if is_done => (1.0, "100%".into()),
+        Some(total) => (done as f64 / total.max(1) as f64, percent(done, total)),
+        None => (0.0, "?".into()),
+    }
+}
+
+fn gauge(run: &RunScreen, width: u16) -> Line {
+    let (done, total) = (run.progress.books().settled(), run.progress.total());
+    let is_finished = run.progress.ending() == Some(&Ending::Finished);
+    let (share, percent) = share(done, total, is_finished);
+    let of = total.filter(|_| !is_finished).map(|total| format!(" of ~{}", count(total))).unwrap_or_default();
+    let left = run
+        .progress
+        .time_left(run.history.current_rate().0)
+        .filter(|_| run.progress.ended.is_none() && run.control == Control::Go);
+    let left = left.map(|left| format!("   ~{} left", text::duration(left))).unwrap_or_default();
+    let words = vec![
+        Ink::Heading.on(format_args!(" {percent:>5}")),
+        Ink::Text.on(format_args!("   {}{of} documents{left}", count(done))),
+    ];
+    [bar(share, (width * 2 / 5).min(width.saturating_sub(width_of(&words)))), words].concat()
+}
+
+fn books(books: Books) -> Line {
+    vec![
+        Ink::Text.on(format_args!("read {}  =  written {}  +  ", count(books.read()), count(books.written))),
+        if books.rejected > 0 { Ink::Bad } else { Ink::Text }.on(format_args!("rejected {}", count(books.rejected))),
+        Ink::Text.on(format_args!("  +  in flight {}", count(books.in_flight))),
+    ]
+}
+
+fn draw_charts(run: &RunScreen, canvas: &mut Canvas<'_>, area: Rect) {
+    let (documents, bytes) =
+        if run.progress.ended.is_some() { run.history.average_rate() } else { run.history.current_rate() };
+    let rate = format!("{} docs/s  {}/s", count(documents as u64), text::bytes(bytes as u64));
+    let lag = format!("{:.2} s", run.progress.lag.as_secs_f64());
+    let slowest = run.progress.slowest_step().map(|(step, share)| {
+        let step = match step {
+            Step::Reading => "reading",
+            Step::Mapping => "mapping",
+            Step::Writing => "writing",
+        };
+        format!("{step} ({:.0}%)", share * 100.0)
+    });
+    let spark = |canvas: &mut Canvas<'_>, area: Rect, data: &[u64]| {
+        Sparkline::default().data(data).style(canvas.theme.style(Ink::Chart)).render(area, canvas.buffer)
+    };
+    if area.height <= 1 {
+        let line = Ink::Text.line(format_args!("{rate}   lag {lag}   slowest: {}  ", slowest.unwrap_or("?".into())));
+        let [words, chart] =
+            Layout::horizontal([Length(width_of(&line)), Fill(1)]).areas(area.inner(Margin::new(1, 0)));
+        canvas.line(words, &line);
+        return spark(canvas, chart, &run.history.throughput(chart.width));
+    }
+    let [throughput, lags] = Layout::horizontal([Fill(3), Fill(2)]).areas(area);
+    let inside = canvas.pane(
+        throughput,
+        Pane {
+            title: "Throughput".into(),
+            corner: Ink::Text.line(rate),
+            foot: "start → now".into(),
+            ..Pane::default()
+        },
+    );
+    let [scale, chart] = Layout::horizontal([Length(9), Fill(1)]).spacing(1).areas(inside);
+    let rates = run.history.throughput(chart.width);
+    canvas.line_right(scale, &Ink::Muted.line(count(rates.iter().copied().max().unwrap_or(0))));
+    canvas.line_right(scale.rows().next_back().unwrap_or_default(), &Ink::Muted.line(0));
+    spark(canvas, chart, &rates);
+    let inside = canvas.pane(lags, Pane { title: "Lag".into(), ..Pane::default() });
+    let [figure, chart, step] = Layout::vertical([Length(1), Fill(1), Length(1)]).areas(inside);
+    canvas.line(figure, &[Ink::Muted.on("Read to commit  "), Ink::Text.on(lag)]);
+    spark(canvas, chart, &run.history.lags(chart.width));
+    canvas.line(step, &[Ink::Muted.on("Slowest step    "), Ink::Text.on(slowest.unwrap_or("not known yet".into()))]);
+}
+
+fn range_state(run: &RunScreen, state: RangeState) -> Line {
+    match state {
+        RangeState::Retrying { attempt, at } => {
+            let wait = at.saturating_duration_since(run.progress.started + run.elapsed).as_secs();
+            Ink::Warning.line(format_args!("! retry {attempt} of {ATTEMPTS} in {wait} s"))
+        }
+        _ if run.control == Control::Pause => Ink::Muted.line("paused"),
+        _ => Ink::Muted.line("copying"),
+    }
+}
+
+fn draw_tables(run: &RunScreen, canvas: &mut Canvas<'_>, area: Rect) {
+    let title = if run.progress.ended.is_some() { "Summary" } else { "Tables and ranges" };
+    let inside = canvas.pane(area, Pane { id: Some(1), title: title.into(), ..Pane::default() });
+    let gauge = if area.width >= WIDE { 16 } else { 0 };
+    let headings = [
+        Heading("TABLE", Fill(1), Align::Left),
+        Heading("DONE", Length(gauge + 6), Align::Right),
+        Heading("WRITTEN", Length(11), Align::Right),
+        Heading("REJECTED", Length(9), Align::Right),
+        Heading("STATE", Length(23), Align::Left),
+    ];
+    let rows = run.table_rows();
+    // Until the operator moves in this pane, it follows the work.
+    let busy = rows
+        .iter()
+        .rposition(|(at, _)| matches!(run.progress.tables[*at].state, TableState::Copying | TableState::Finishing));
+    let cursor = if canvas.focus == Some(1) { run.cursors[1] } else { busy.unwrap_or(0).saturating_sub(2) };
+    canvas.table(inside, 1, &headings, (cursor, rows.len()), |row| {
+        let table = &run.progress.tables[rows[row].0];
+        let parts = table.ranges.len();
+        let (name, books, (share, percent), state) = match rows[row].1 {
+            Some(part) => {
+                let range = &table.ranges[part];
+                let even_share = table.total().map(|total| (total / parts as u64).max(range.books.read() + 1));
+                let name = Ink::Muted.line(format_args!("├ range {}", part + 1));
+                (name, range.books, share(range.books.settled(), even_share, false), range_state(run, range.state))
+            }
+            None => {
+                let done = table.ranges.iter().filter(|range| range.state == RangeState::Done).count();
+                let state = match (table.state, table.ranges.as_slice()) {
+                    (TableState::Done, _) => Ink::Good.line("✓ copied"),
+                    _ if run.progress.ended.is_some() => Ink::Warning.line("to be resumed"),
+                    (TableState::Waiting, _) => Ink::Muted.line("waiting"),
+                    (TableState::Finishing, _) => Ink::Accent.line("indexes and keys"),
+                    (TableState::Copying, [only]) => range_state(run, only.state),
+                    (TableState::Copying, _) => Ink::Text.line(format_args!("{done} of {parts} ranges done")),
+                };
+                let children = if table.children.is_empty() {
+                    String::new()
+                } else {
+                    format!(" + {}", text::list(&table.children))
+                };
+                let name = vec![Ink::Text.on(&table.name), Ink::Muted.on(children)];
+                (
+                    name,
+                    table.books(),
+                    share(table.books().settled(), table.total(), table.state == TableState::Done),
+                    state,
+                )
+            }
+        };
+        let rejected = if books.rejected > 0 { Ink::Bad } else { Ink::Muted }.line(count(books.rejected));
+        vec![
+            name,
+            [bar(share, gauge), Ink::Text.line(format_args!("{percent:>6}"))].concat(),
+            Ink::Text.line(count(books.written)),
+            rejected,
+            state,
+        ]
+    });
+}
+
+fn draw_errors(run: &RunScreen, canvas: &mut Canvas<'_>, area: Rect) {
+    let rejected = run.progress.books().rejected;
+    let corner = if rejected > 0 { Ink::Bad } else { Ink::Muted }.line(format_args!("{} rejected", count(rejected)));
+    let inside =
+        canvas.pane(area, Pane { id: Some(0), title: "Errors and notes, by cause".into(), corner, ..Pane::default() });
+    let rows = run.groups.len() + run.progress.retries.len();
+    if rows == 0 {
+        return canvas.line(inside, &Ink::Muted.line("None."));
+    }
+    let headings = [
+        Heading("COUNT", Length(9), Align::Right),
+        Heading("LAST", Length(if area.width >= WIDE { 7 } else { 0 }), Align::Right),
+        Heading("WHERE", Fill(1), Align::Left),
+        Heading("WHAT", Fill(2), Align::Left),
+        Heading("OUTCOME", Length(17), Align::Left),
+    ];
+    let last = |last: Option<Instant>| {
+        Ink::Muted.line(match last.map(|last| run.ago(last)) {
+            _ if run.progress.ended.is_some() => String::new(),
+            None => "earlier".into(),
+            Some(ago) if ago.as_secs() < 2 => "now".into(),
+            Some(ago) => text::duration(ago),
+        })
+    };
+    canvas.table(inside, 0, &headings, (run.cursors[0], rows), |at| match run.groups.get(at) {
+        Some(group) => {
+            let outcome = match group.cause.outcome {
+                outcome @ Outcome::Rejected => Ink::Bad.line(format_args!("✗ {outcome}")),
+                outcome @ Outcome::Converted => Ink::Accent.line(format_args!("~ {outcome}")),
+                outcome => Ink::Warning.line(format_args!("! {outcome}")),
+            };
+            let what = vec![Ink::Text.on(&group.cause.reason), Ink::Muted.on(format_args!("  {}", group.seen.example))];
+            vec![
+                Ink::Text.line(count(group.count)),
+                last(group.seen.last),
+                Ink::Text.line(group.cause.place(&run.progress.tables[group.table].name)),
+                what,
+                outcome,
+            ]
+        }
+        None => {
+            let retried = &run.progress.retries[at - run.groups.len()];
+            let (place, what) = retried.message.split_once(": ").unwrap_or(("", &retried.message));
+            vec![
+                Ink::Text.line(count(retried.count)),
+                last(Some(retried.last)),
+                Ink::Text.line(place),
+                Ink::Text.line(what),
+                Ink::Warning.line("! retried"),
+            ]
+        }
+    });
+}
