@@ -10,7 +10,7 @@ use crate::engine::{Control, Ending, Goal, Level, Options, Prepared, Progress, R
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::text::{self, count, percent};
-use crate::tui::{Signals, recent};
+use crate::tui::{Recent, Signals};
 
 const BAR_INTERVAL: Duration = Duration::from_millis(200);
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
@@ -22,7 +22,7 @@ pub async fn run(args: &RunArgs) -> Result<Status> {
         let options = Options { plan_path: file.path.clone(), restart: args.running.restart, one_off: false };
         let run = start(prepare(stores.clone(), plan, options, &args.running, args.yes).await?, &args.running)?;
         let progress = watch(run).await;
-        recent::remember(&file.path, &stores, Some(&progress));
+        Recent::of_user().remember(&file.path, &stores, Some(&progress));
         Ok((progress, Commands::new(&file.path, &args.plan.stores)))
     };
     let (progress, commands) = attempt.await.inspect_err(|error| summary::of_no_run(error, args.running.json))?;

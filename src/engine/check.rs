@@ -6,7 +6,7 @@ use super::{PreparedTable, Survey};
 use crate::mapping::preview::Preview;
 use crate::mapping::{Origin, Outcome};
 use crate::plan::naming::is_reserved;
-use crate::text::{brief_list, count, list, plural};
+use crate::text::{brief_list, list, plural};
 use crate::value::FieldPath;
 
 /// Findings from a sample are listed one by one up to this many for a table.
@@ -67,8 +67,7 @@ pub fn sample_checks(prepared: &PreparedTable, survey: &Survey) -> Vec<Check> {
     let mut checks = Vec::new();
     for (cause, times) in causes.iter().take(MOST_CAUSES) {
         let title = format!("{}: {}", cause.place(name), cause.reason);
-        let detail = format!("{} {} in {} tried", count(*times), cause.outcome, plural(preview.tried, "document"));
-        checks.push(Check::warning(title, detail));
+        checks.push(Check::warning(title, preview.describe(cause, *times)));
     }
     if let Some(rest) = causes.get(MOST_CAUSES..).filter(|rest| !rest.is_empty()) {
         let fields = brief_list(rest.iter().map(|(cause, _)| &cause.field));

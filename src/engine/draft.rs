@@ -83,7 +83,8 @@ impl Drafter {
             });
             body.name.clone_from(&existing.name);
         }
-        let below: Option<Vec<_>> = table.body_at(children).map(|body| body.children.iter().map(|child| child.from.clone()).collect());
+        let below: Option<Vec<_>> =
+            table.body_at(children).map(|body| body.children.iter().map(|child| child.from.clone()).collect());
         for from in below.unwrap_or_default() {
             self.adopt_body(table, schema, &[children, &[from]].concat(), others);
         }

@@ -195,7 +195,7 @@ impl Shared {
         }
         // The job is found as it should become if an earlier attempt committed, but its reply was lost.
         match self.ledger.lock_job(&mut *session, job).await? {
-            Some(found) if found == *job => {}
+            Some(found) if found == *job || found.done => {}
             Some(_) => {
                 execute_all(&mut *session, &table.ddl.before).await?;
                 self.ledger.update_job(&mut *session, job).await?;

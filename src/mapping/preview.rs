@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Cause, Mapper, Mapping, Refusal, RowSink, Rule, Tally};
+use super::{Cause, Mapper, Mapping, Origin, Refusal, RowSink, Rule, Tally};
 use crate::schema::Schema;
 use crate::value::Cell;
 
@@ -14,6 +14,8 @@ const CELL_BYTES: usize = 160;
 #[derive(Clone, Debug, Default)]
 pub struct Preview {
     pub tried: u64,
+    /// Whether the schema was made from more documents than were tried.
+    partial: bool,
     pub rejected: u64,
     pub tally: Tally,
     /// The first documents, and the first to meet each cause.
@@ -29,17 +31,37 @@ pub struct PreviewDocument {
 }
 
 impl Preview {
+    /// `3`, or `3+` where documents that were not tried may add to it.
+    pub fn times(&self, count: u64) -> String {
+        format!("{}{}", crate::text::count(count), if self.partial { "+" } else { "" })
+    }
+
+    pub fn describe(&self, cause: &Cause, count: u64) -> String {
+        let tried = if self.partial { ", the first and the awkward ones" } else { "" };
+        format!(
+            "{} {} ({} tried{tried})",
+            self.times(count),
+            cause.outcome,
+            crate::text::plural(self.tried, "document")
+        )
+    }
+
     pub fn new(mapping: &Mapping, schema: &Schema) -> Self {
         let mut preview = Self::default();
         let mut mapper = Mapper::new(mapping);
         let (mut counts, mut refusals, mut keys) = (Vec::new(), FxHashSet::default(), FxHashSet::default());
         let mut shown = Vec::new();
+        let root = mapping.layout.root();
+        let key_field = match root.key.first().map(|&at| &root.columns[at].origin) {
+            Some(Origin::Field(path)) => root.label(path),
+            _ => String::new(),
+        };
         for (number, document) in (1..).zip(schema.kept()) {
             preview.tried += 1;
             let mut key = RootKey::default();
             let mapped = match mapper.map(document, number, &mut key) {
                 Ok(_) if !key.0.is_empty() && !keys.insert(key.0.clone()) => Err(Refusal {
-                    cause: Cause::rejected("", "an earlier document has the same key"),
+                    cause: Cause::rejected(&key_field, "an earlier document has the same key"),
                     value: Some(key.0.join(", ")),
                     stops: false,
                 }),
@@ -65,6 +87,7 @@ impl Preview {
                 shown.push((rows.tables, mapped));
             }
         }
+        preview.partial = preview.tried < schema.documents();
         let causes = mapper.causes();
         causes
             .iter()

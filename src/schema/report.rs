@@ -49,11 +49,12 @@ pub fn seen_as(field: &Field) -> String {
 pub fn ranges(field: &Field) -> Vec<String> {
     let date = |millis| describe(Value::DateTime(bson::DateTime::from_millis(millis)));
     let double = |n| describe(Value::Double(n));
+    let between = |min: String, max: String| if min == max { min } else { format!("{min} to {max}") };
     [
-        field.ints.map(|span| format!("{} to {}", span.min, span.max)),
-        field.fractions.map(|span| format!("{} to {}", double(span.min), double(span.max))),
-        field.date_millis.map(|span| format!("{} to {}", date(span.min), date(span.max))),
-        field.text_bytes.map(|span| format!("{} to {} bytes", span.min, span.max)),
+        field.ints.map(|span| between(span.min.to_string(), span.max.to_string())),
+        field.fractions.map(|span| between(double(span.min), double(span.max))),
+        field.date_millis.map(|span| between(date(span.min), date(span.max))),
+        field.text_bytes.map(|span| between(span.min.to_string(), span.max.to_string()) + " bytes"),
     ]
     .into_iter()
     .flatten()

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use super::canvas::Hit;
-use super::{recent, terminal};
+use super::{Recent, terminal};
 use crate::connector::{Catalog, Checklist, Collection, Selection, Source, Target, open_source, open_target};
 use crate::engine::{
     Check, Control, Goal, Options, Prepared, Progress, Reject, RejectReader, Run, Sample, Stage, Stores, Survey,
@@ -66,7 +66,7 @@ pub enum Message {
     Click(Hit),
     Signal,
     Connected(Role, Checklist, Result<Opened>),
-    Peeked(String, Result<Schema>),
+    Peeked(String, Result<Box<Schema>>),
     Sampling(Wanted, u64, Option<u64>),
     Surveyed(Wanted, Result<Arc<Survey>>),
     Checked(Result<Box<Checked>>),
@@ -107,10 +107,11 @@ pub struct Runner {
     /// Sampling hundreds of collections at once would flood the source.
     surveys: Arc<tokio::sync::Semaphore>,
     run: Option<Run>,
+    recent: Recent,
 }
 
 impl Runner {
-    pub fn new() -> Self {
+    pub fn new(recent: Recent) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         Self {
             sender,
@@ -119,6 +120,7 @@ impl Runner {
             started: 0,
             surveys: Arc::new(tokio::sync::Semaphore::new(3)),
             run: None,
+            recent,
         }
     }
 
@@ -150,7 +152,7 @@ impl Runner {
             Effect::Connect(address) => self.spawn(Slot::Connect(address.role), |_| connect(address)),
             Effect::Peek(source, name) => self.spawn(Slot::Peek, |_| async move {
                 let schema = Survey::glance(&*source, &Selection { from: name.clone(), filter: None }).await;
-                Message::Peeked(name, schema)
+                Message::Peeked(name, schema.map(Box::new))
             }),
             Effect::Survey(source, wanted, sample) => {
                 let turns = self.surveys.clone();
@@ -188,7 +190,7 @@ impl Runner {
             Effect::SavePlan(file, stores) => {
                 let saved = file
                     .write()
-                    .inspect(|()| stores.iter().for_each(|stores| recent::remember(&file.path, stores, None)));
+                    .inspect(|()| stores.iter().for_each(|stores| self.recent.remember(&file.path, stores, None)));
                 return Some(Message::Saved(saved.map(|()| file)));
             }
             Effect::WriteFile(path, text) => {
@@ -207,7 +209,7 @@ impl Runner {
     }
 
     fn start(&mut self, prepared: Prepared, goal: Goal) -> Option<Message> {
-        let (path, stores) = (prepared.options.plan_path.clone(), prepared.stores.clone());
+        let (path, stores, recent) = (prepared.options.plan_path.clone(), prepared.stores.clone(), self.recent.clone());
         let run = match Run::start(prepared, goal) {
             Ok(run) => run,
             Err(error) => return Some(Message::Done(Err(error))),
@@ -215,7 +217,7 @@ impl Runner {
         self.run = Some(run.clone());
         self.spawn(Slot::Run, |_| async move {
             let progress = run.ended().await;
-            recent::remember(&path, &stores, Some(&progress));
+            recent.remember(&path, &stores, Some(&progress));
             Message::Progress(Box::new(progress))
         });
         self.progress()

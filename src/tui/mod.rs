@@ -12,7 +12,7 @@ mod keymap;
 mod map;
 mod overlay;
 mod pick;
-pub mod recent;
+mod recent;
 mod review;
 mod run;
 mod terminal;
@@ -26,6 +26,7 @@ use std::time::Duration;
 use crossterm::event::{Event, EventStream, KeyCode, KeyEventKind, MouseButton, MouseEventKind};
 use futures_util::StreamExt;
 
+pub use recent::Recent;
 pub use terminal::Signals;
 pub use theme::Theme;
 
@@ -57,9 +58,9 @@ pub struct Left {
 }
 
 pub async fn run(launch: Launch, theme: Theme, mouse: bool) -> Result<Left> {
-    let mut app = App::new(launch, recent::load());
+    let mut app = App::new(launch, Recent::of_user().load());
     theme.warnings.first().into_iter().for_each(|warning| app.say(Ink::Warning, warning));
-    let (mut runner, mut signals) = (Runner::new(), Signals::new()?);
+    let (mut runner, mut signals) = (Runner::new(Recent::of_user()), Signals::new()?);
     loop {
         // The terminal and its input are let go before another program gets them.
         match converse(&mut app, &mut runner, &mut signals, &theme, Terminal::take(mouse)?).await {

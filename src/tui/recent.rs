@@ -25,26 +25,32 @@ impl RecentPlan {
     }
 }
 
-fn file() -> Option<PathBuf> {
-    Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("migrate-tui/recent.json"))
-}
+/// The list's file, if there is a place for one.
+#[derive(Clone, Debug, Default)]
+pub struct Recent(Option<PathBuf>);
 
-/// Newest first.
-pub fn load() -> Vec<RecentPlan> {
-    let plans: Option<Vec<RecentPlan>> =
-        file().and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok());
-    plans.into_iter().flatten().filter(|plan| plan.path.exists()).collect()
-}
+impl Recent {
+    pub fn of_user() -> Self {
+        Self(dirs::state_dir().or_else(dirs::data_local_dir).map(|folder| folder.join("migrate-tui/recent.json")))
+    }
 
-pub fn remember(plan: &Path, stores: &Stores, run: Option<&Progress>) {
-    let (Some(file), Ok(path)) = (file(), plan.canonicalize()) else { return };
-    let mut plans = load();
-    let earlier = plans.iter().position(|known| known.path == path).and_then(|at| plans.remove(at).last_run);
-    let last_run = run.map(|progress| (describe(progress), SystemTime::now())).or(earlier);
-    plans.insert(0, RecentPlan { path, route: stores.route(), last_run });
-    plans.truncate(MOST_PLANS);
-    let _ = file.parent().map(std::fs::create_dir_all);
-    let _ = serde_json::to_vec(&plans).map(|json| std::fs::write(file, json));
+    /// Newest first.
+    pub fn load(&self) -> Vec<RecentPlan> {
+        let plans: Option<Vec<RecentPlan>> =
+            self.0.as_ref().and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok());
+        plans.into_iter().flatten().filter(|plan| plan.path.exists()).collect()
+    }
+
+    pub fn remember(&self, plan: &Path, stores: &Stores, run: Option<&Progress>) {
+        let (Some(file), Ok(path)) = (&self.0, plan.canonicalize()) else { return };
+        let mut plans = self.load();
+        let earlier = plans.iter().position(|known| known.path == path).and_then(|at| plans.remove(at).last_run);
+        let last_run = run.map(|progress| (describe(progress), SystemTime::now())).or(earlier);
+        plans.insert(0, RecentPlan { path, route: stores.route(), last_run });
+        plans.truncate(MOST_PLANS);
+        let _ = file.parent().map(std::fs::create_dir_all);
+        let _ = serde_json::to_vec(&plans).map(|json| std::fs::write(file, json));
+    }
 }
 
 fn describe(progress: &Progress) -> String {

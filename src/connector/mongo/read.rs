@@ -3,7 +3,7 @@
 //! Ranges are bounds on the `_id` index, not `$gt` filters, because a filter matches only its own
 //! BSON type. A position is the document `{_id: value}`, so it keeps that type too.
 
-use bson::{Document, RawDocument, RawDocumentBuf, doc};
+use bson::{Bson, Document, RawBsonRef, RawDocument, RawDocumentBuf, doc};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use mongodb::options::{FindOptions, Hint};
@@ -32,6 +32,7 @@ impl Mongo {
         let keys: Vec<_> = cursor.try_collect().await.map_err(classify)?;
         let mut bounds: Vec<_> = (1..parts)
             .filter_map(|part| keys.get(part * keys.len() / parts))
+            .filter(|key| !matches!(key.get("_id"), Ok(Some(RawBsonRef::MinKey | RawBsonRef::MaxKey))))
             .map(|key| position(key.as_bytes()))
             .collect();
         bounds.dedup();
@@ -49,7 +50,8 @@ impl Mongo {
         after: &Position,
         batch_documents: u32,
     ) -> Result<Batches> {
-        let mut options = FindOptions::default();
+        let (collection, filter) = (self.collection(&selection.from), filter_of(selection)?);
+        let (mut options, mut last) = (FindOptions::default(), None);
         options.batch_size = Some(batch_documents);
         if self.has_id_index(&selection.from).await? {
             let size = self.with_size(Collection { name: selection.from.clone(), ..Collection::default() }).await?;
@@ -60,14 +62,17 @@ impl Mongo {
             options.sort = Some(doc! {"_id": 1});
             options.min = bound(if after.0.is_empty() { &range.lower } else { after })?;
             options.max = bound(&range.upper)?;
+            // An upper bound is exclusive, and with a lower bound there is always one. So the
+            // greatest possible key is asked for by itself.
+            let greatest = doc! {"_id": Bson::MaxKey};
+            if options.min.as_ref() == Some(&greatest) {
+                return Ok(futures_util::stream::empty().boxed());
+            } else if options.min.is_some() && options.max.is_none() {
+                last = Some(collection.find(doc! {"$and": [&filter, &greatest]}).batch().await.map_err(classify)?);
+                options.max = Some(greatest);
+            }
         }
-        let cursor = self
-            .collection(&selection.from)
-            .find(filter_of(selection)?)
-            .with_options(options)
-            .batch()
-            .await
-            .map_err(classify)?;
+        let cursor = collection.find(filter).with_options(options).batch().await.map_err(classify)?;
         // The lower bound is inclusive, so the last document written comes again if it is still there.
         let mut written = Some(after.clone()).filter(|after| !after.0.is_empty());
         let without_it = move |mut batch: Batch| {
@@ -78,7 +83,7 @@ impl Mongo {
             }
             batch
         };
-        Ok(batches(cursor).map_ok(without_it).boxed())
+        Ok(batches(cursor).map_ok(without_it).chain(futures_util::stream::iter(last).flat_map(batches)).boxed())
     }
 }
 

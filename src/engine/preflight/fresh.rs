@@ -51,16 +51,6 @@ impl<'a> Flight<'a> {
         if mode.writes_into_existing() && existing.iter().any(Option::is_some) {
             self.check_key(candidate, existing[0], superseded.map(|(job, _)| job)).await?;
         }
-        if candidate.job.record.tables.iter().any(|table| table.action != Action::Existing) {
-            let name = &candidate.job.name;
-            self.checks.push(match catalog.can_create {
-                true => Check::passed(format!("{name}: the login may create its tables")),
-                false => Check::blocking(
-                    format!("{name}: the login may not create tables in the target"),
-                    "Grant it CREATE on the schema",
-                ),
-            });
-        }
         self.check_replaced(&candidate.job).await
     }
 

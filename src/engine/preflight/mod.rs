@@ -164,6 +164,17 @@ impl Prepared {
             checks
                 .push(Check::blocking("the plan has no table", "Add a [[table]], or make the plan again with `init`"));
         }
+        if tables
+            .iter()
+            .any(|table| table.stage == Stage::Fresh && table.actions().any(|action| action != Action::Existing))
+        {
+            checks.push(match catalog.can_create {
+                true => Check::passed("The login may create tables"),
+                false => {
+                    Check::blocking("the login may not create tables in the target", "Grant it CREATE on the schema")
+                }
+            });
+        }
         if tables.iter().any(|table| table.stage != Stage::Finished) {
             checks.push(match Ledger::may_write(&catalog) {
                 true => Check::passed("The ledger can be written, so a stopped run resumes"),

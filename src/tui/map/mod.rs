@@ -55,6 +55,10 @@ impl Map {
         self.rows.get(*self.listed.get(self.cursor)?)
     }
 
+    fn preview(&self) -> Option<&Preview> {
+        self.outcome.iter().flatten().map(|(_, preview)| preview).next()
+    }
+
     fn causes_at(&self, row: &Row) -> impl Iterator<Item = &(Cause, u64)> {
         let elements = matches!(row.landing, Landing::Child { .. }).then(|| format!("{}[]", row.label));
         [Some(row.label.clone()), elements].into_iter().flatten().filter_map(|label| self.causes.get(&label)).flatten()

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use super::Map;
 use crate::mapping::preview::PreviewDocument;
 use crate::mapping::{Origin, Outcome, TableLayout};
-use crate::text::{count, pad, printable};
+use crate::text::{count, pad, plural, printable};
 use crate::tui::canvas::{Canvas, Line, Pane, width_of};
 use crate::tui::theme::Ink;
 
@@ -104,7 +104,7 @@ pub fn view(map: &Map, canvas: &mut Canvas<'_>, area: Rect) {
     let more = columns.len() - shown.len();
     let foot = format!(
         "~ converted  ! set aside  ✗ rejected{}",
-        if more > 0 { format!("   {more} more columns") } else { String::new() }
+        if more > 0 { format!("   {}", plural(more as u64, "more column")) } else { String::new() }
     );
     let inside =
         canvas.pane(area, Pane { id: Some(1), title: format!("Preview of {}", sheet.table.name), corner, foot });

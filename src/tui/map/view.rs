@@ -6,7 +6,8 @@ use ratatui::layout::{Layout, Rect};
 use super::menus::misfit_meaning;
 use super::preview::{self, Sheet};
 use super::rows::{Landing, Row};
-use crate::mapping::Outcome;
+use crate::mapping::preview::Preview;
+use crate::mapping::{Cause, Outcome};
 use crate::plan::naming::is_reserved;
 use crate::plan::{Column, Each, Shape, Table, Unnamed};
 use crate::schema::{Schema, report};
@@ -46,26 +47,32 @@ pub fn view(app: &App, canvas: &mut Canvas<'_>, body: Rect) -> Words {
     let inside = canvas
         .pane(list, Pane { id: Some(0), title, corner, foot: map.filter.caption(map.listed.len(), map.rows.len()) });
     let is_wide = body.width >= WIDE;
+    let share = |length: fn(&Row) -> usize| Fill(map.rows.iter().map(length).max().unwrap_or(0).clamp(14, 40) as u16);
     let headings = [
-        Heading("SOURCE FIELD", Fill(5), Align::Left),
+        Heading("SOURCE FIELD", share(|row| row.depth * 2 + row.name.len() + 2), Align::Left),
         Heading("FOUND", Length(5), Align::Right),
-        Heading("SEEN AS", Fill(if is_wide { 5 } else { 3 }), Align::Left),
-        Heading("  TARGET COLUMN", Fill(7), Align::Left),
+        Heading("SEEN AS", share(|row| row.seen.len().min(20) * 3 / 4), Align::Left),
+        Heading(
+            "  TARGET COLUMN",
+            share(|row| row.column().map_or(&row.table, |column| &column.name).len() + 2),
+            Align::Left,
+        ),
         Heading("TYPE", Length(11), Align::Left),
         Heading(
             "NOTE",
             Length(if body.width > 130 {
                 24
             } else if is_wide {
-                15
+                16
             } else {
-                9
+                4
             }),
             Align::Left,
         ),
     ];
-    canvas
-        .table(inside, 0, &headings, (map.cursor, map.listed.len()), |at| cells(app, table, &map.rows[map.listed[at]]));
+    canvas.table(inside, 0, &headings, (map.cursor, map.listed.len()), |at| {
+        cells(app, table, &map.rows[map.listed[at]], is_wide)
+    });
 
     let (title, lines) = explain(app, table, &survey.schema);
     let inside = canvas.pane(detail, Pane { title, ..Pane::default() });
@@ -99,7 +106,7 @@ fn tabs(app: &App, width: u16) -> Line {
     line
 }
 
-fn cells(app: &App, table: &Table, row: &Row) -> Vec<Line> {
+fn cells(app: &App, table: &Table, row: &Row, is_wide: bool) -> Vec<Line> {
     let fold = match row.has_rows_below() {
         true if app.map.folded.contains(&row.label) => "▸ ",
         true => "▾ ",
@@ -120,8 +127,13 @@ fn cells(app: &App, table: &Table, row: &Row) -> Vec<Line> {
             (vec![Ink::Muted.on("? "), Ink::Column.on(&real.name)], Ink::Type.on(&real.declared))
         }
     };
+    let mut note = note(app, table, row);
+    // Where room is short a note is only its mark, and the pane below says the rest.
+    if !is_wide {
+        note.1.truncate(if note.0 == Ink::Muted { 0 } else { note.1.find(' ').unwrap_or(usize::MAX) });
+    }
     let name = vec![Ink::Border.on(&row.guide), Ink::Muted.on(fold), Ink::Field.on(&row.name)];
-    vec![name, Ink::Muted.line(&row.found), Ink::Text.line(&row.seen), target, vec![ty], vec![note(app, table, row)]]
+    vec![name, Ink::Muted.line(&row.found), Ink::Text.line(&row.seen), target, vec![ty], vec![note]]
 }
 
 fn is_key(table: &Table, row: &Row) -> bool {
@@ -145,7 +157,8 @@ fn note(app: &App, table: &Table, row: &Row) -> Piece {
         .map
         .causes_at(row)
         .min_by_key(|(cause, _)| cause.outcome)
-        .map(|(cause, times)| (cause.outcome, count(*times)));
+        .zip(app.map.preview())
+        .map(|((cause, times), preview)| (cause.outcome, preview.times(*times)));
     match (&row.landing, worst) {
         (Landing::Unfilled(real), _) if real.required => Ink::Bad.on("✗ needs a field"),
         (Landing::Unfilled(_), _) => Ink::Muted.on("unfilled"),
@@ -200,18 +213,11 @@ fn explain(app: &App, table: &Table, schema: &Schema) -> (String, Vec<Line>) {
         );
     }
     let field = table.field_at(schema, &row.place).unwrap_or_default();
-    let tried = map.outcome.iter().flatten().map(|(_, preview)| preview.tried).sum();
-    let cause = |(cause, times): &(crate::mapping::Cause, u64)| {
+    let cause = |((cause, times), preview): (&(Cause, u64), &Preview)| {
         let ink = if cause.outcome == Outcome::Rejected { Ink::Bad } else { Ink::Warning };
-        ink.line(format_args!(
-            "{} {} in {} tried: {}",
-            count(*times),
-            cause.outcome,
-            plural(tried, "document"),
-            cause.reason
-        ))
+        ink.line(format_args!("{}: {}", cause.reason, preview.describe(cause, *times)))
     };
-    let mut lines: Vec<_> = map.causes_at(row).take(1).map(cause).collect();
+    let mut lines: Vec<_> = map.causes_at(row).zip(map.preview()).map(cause).collect();
     let items = (field.count(Kind::Array) > 0).then(|| field.items());
     let mut mix = Line::new();
     for (kind, times) in
@@ -250,6 +256,6 @@ fn explain(app: &App, table: &Table, schema: &Schema) -> (String, Vec<Line>) {
         _ => "Space gives it a column.".into(),
     }));
     let ranges = report::ranges(items.as_ref().unwrap_or(&field));
-    lines.extend((!ranges.is_empty()).then(|| Ink::Muted.line(format_args!("Ranges from {}", ranges.join("; ")))));
+    lines.extend((!ranges.is_empty()).then(|| Ink::Muted.line(format_args!("Range: {}", ranges.join("; ")))));
     (row.label.clone(), lines)
 }

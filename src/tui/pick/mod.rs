@@ -34,7 +34,7 @@ pub struct Pick {
     picked: IndexMap<Wanted, Sampling>,
     sample: Sample,
     /// The first documents of each collection that has been looked at.
-    pub peeks: FxHashMap<String, Result<Schema>>,
+    pub peeks: FxHashMap<String, Result<Box<Schema>>>,
     document: usize,
     document_top: usize,
     /// Whether to go on to Map as soon as the samples are in.

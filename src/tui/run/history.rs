@@ -61,9 +61,9 @@ impl History {
         self.rate(0.0, self.end())
     }
 
-    /// Documents a second from the start until now, in at most this many steps.
+    /// Documents a second from the start until now, in this many steps.
     pub fn throughput(&self, steps: u16) -> Vec<u64> {
-        let steps = usize::from(steps).min((self.0.len() - 1) * 2);
+        let steps = usize::from(steps);
         let step = self.end() / steps as f64;
         let rate =
             |at: usize| self.rate(at as f64 * step - step.max(SMOOTHING_SECONDS), at as f64 * step + 1e-6).0 as u64;

@@ -1,0 +1,48 @@
+//! The real binary against real stores. Tests that need a server are ignored unless `tests/run` starts it.
+
+mod commands;
+mod existing;
+mod faults;
+mod mongodb_source;
+mod postgres_target;
+mod proxy;
+mod resume;
+mod secured;
+mod stores;
+mod terminal;
+mod values;
+mod world;
+
+/// Makes a test of each story for each pair of stores.
+#[macro_export]
+macro_rules! on_every_pair {
+    ($($story:ident),* $(,)?) => {$(
+        mod $story {
+            use $crate::stores::{From, Into};
+            use $crate::world::World;
+
+            #[test]
+            fn file_to_sqlite() {
+                super::$story(&World::new(From::File, Into::Sqlite));
+            }
+
+            #[test]
+            #[ignore = "needs a server"]
+            fn file_to_postgres() {
+                super::$story(&World::new(From::File, Into::Postgres));
+            }
+
+            #[test]
+            #[ignore = "needs a server"]
+            fn mongodb_to_sqlite() {
+                super::$story(&World::new(From::Mongo, Into::Sqlite));
+            }
+
+            #[test]
+            #[ignore = "needs a server"]
+            fn mongodb_to_postgres() {
+                super::$story(&World::new(From::Mongo, Into::Postgres));
+            }
+        }
+    )*};
+}
