@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::value::Document;
 
 /// A source aims for batches of about this size.
-pub(super) const BATCH_BYTES: usize = 3 << 20;
+pub(super) const BATCH_BYTES: usize = 2 << 20;
 
 pub type Batches = BoxStream<'static, Result<Batch>>;
 

@@ -50,6 +50,11 @@ pub trait Dialect: Send + Sync {
     /// Whether a foreign key can be added once the rows are in.
     fn adds_foreign_keys_later(&self) -> bool;
 
+    /// Gathers the statistics that the first queries need. `columns` are those of the key and the indexes.
+    fn analyze(&self, table: &str, _columns: &[&str]) -> String {
+        format!("ANALYZE {}", self.table(table))
+    }
+
     /// The column that is there once one of this type has been created.
     fn column_for(&self, name: &str, ty: ColumnType) -> ExistingColumn {
         let declared = self.type_name(ty);

@@ -90,7 +90,13 @@ impl DdlWriter<'_> {
                 Action::Create | Action::Replace => {
                     let later = self.foreign_key(table, placement).filter(|_| dialect.adds_foreign_keys_later());
                     ddl.after.extend(later.map(|key| format!("ALTER TABLE {name} ADD {key}")));
-                    ddl.after.push(format!("ANALYZE {name}"));
+                    let indexes =
+                        self.layout.indexes.iter().filter(|index| self.layout.tables[index.table].name == table.name);
+                    let mut columns: Vec<_> =
+                        table.key_names().chain(indexes.flat_map(|index| &index.columns).map(String::as_str)).collect();
+                    columns.sort_unstable();
+                    columns.dedup();
+                    ddl.after.push(dialect.analyze(&placement.load_name, &columns));
                 }
             }
         }

@@ -17,10 +17,10 @@ use crate::connector::{Access, Session};
 use crate::error::{Context, Error, Reaction, Result};
 
 /// For all batches between reading and commit, documents and rows together.
-const BUDGET_KIB: u32 = 48 << 10;
-const DOCUMENTS_PER_RANGE: u64 = 50_000;
+const BUDGET_KIB: u32 = 36 << 10;
+const DOCUMENTS_PER_RANGE: u64 = 25_000;
 const BYTES_PER_RANGE: u64 = 32 << 20;
-const RANGES_PER_WORKER: usize = 4;
+const RANGES_PER_WORKER: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Goal {
@@ -136,7 +136,10 @@ impl Shared {
             self.progress.send_modify(|progress| {
                 progress.tables[at].ranges = checkpoints.iter().map(RangeProgress::at).collect()
             });
-            let left: Vec<_> = checkpoints.into_iter().filter(|range| !range.done).map(Some).collect();
+            let mut left: Vec<_> = checkpoints.into_iter().filter(|range| !range.done).map(Some).collect();
+            // Sampling tends to miss the newest keys, so the last range may be the largest. It starts first.
+            let last = left.len().min(1);
+            left.rotate_right(last);
             waves[table.wave]
                 .extend(if left.is_empty() { vec![None] } else { left }.into_iter().map(|range| (at, range)));
         }

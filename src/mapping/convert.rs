@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive, Zero};
-use chrono::{NaiveTime, SubsecRound, Timelike};
+use chrono::{NaiveTime, SubsecRound};
 
 use super::{Rule, key};
 use crate::plan::{Limits, MisfitRule};
-use crate::value::{Cell, ColumnType, JsonStyle, JsonWriter, Kind, Number, Scalar, Unwritable, Value, time};
+use crate::value::{
+    Cell, ColumnType, JsonStyle, JsonWriter, Kind, Number, Scalar, Unwritable, Value, elements, hex_of, time,
+};
 
 /// Why a value cannot be written as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,6 +72,7 @@ type Converted<'a> = Result<Cell<'a>, Misfit>;
 
 impl Converter<'_> {
     /// `value` is not null. JSON is written to `scratch`.
+    #[inline(always)]
     pub fn cell<'a>(&mut self, value: Value<'a>, scratch: &'a mut Vec<u8>) -> Converted<'a> {
         match (self.rule.ty, &self.rule.join) {
             (ColumnType::JSON, _) => self.json(value, false, scratch),
@@ -95,11 +98,11 @@ impl Converter<'_> {
 
     fn list<'a>(&mut self, value: Value<'a>, scalar: Scalar) -> Result<Vec<Cell<'a>>, Misfit> {
         let Value::Array(array) = value else { return Ok(vec![self.scalar(value, scalar)?]) };
-        let cell = |element: bson::error::Result<Value<'a>>| match element.map_err(|_| Unwritable::Malformed)? {
+        let cell = |element: Result<Value<'a>, Unwritable>| match element? {
             Value::Null => Ok(Cell::Null),
             element => self.scalar(element, scalar),
         };
-        array.into_iter().map(cell).collect()
+        elements(array).map(cell).collect()
     }
 
     /// The text must split back into the same elements.
@@ -112,6 +115,7 @@ impl Converter<'_> {
         self.text(parts.join(separator).into(), scalar)
     }
 
+    #[inline(always)]
     fn scalar<'a>(&mut self, value: Value<'a>, scalar: Scalar) -> Converted<'a> {
         match (value, scalar) {
             (_, Scalar::Text | Scalar::VarChar { .. }) if self.rule.is_key => {
@@ -121,6 +125,7 @@ impl Converter<'_> {
             (Value::Double(n), Scalar::Double) if !n.is_nan() => Ok(Cell::Double(n)),
             (Value::Int32(n), Scalar::BigInt) => Ok(Cell::Int(n.into())),
             (Value::Int64(n), Scalar::BigInt) => Ok(Cell::Int(n)),
+            (Value::Boolean(flag), Scalar::Boolean) => Ok(Cell::Bool(flag)),
             _ => self.any_scalar(value, scalar),
         }
     }
@@ -167,6 +172,7 @@ impl Converter<'_> {
         }
     }
 
+    #[inline(always)]
     fn text<'a>(&self, text: Cow<'a, str>, scalar: Scalar) -> Converted<'a> {
         if !self.limits.nul_in_text && memchr::memchr(0, text.as_bytes()).is_some() {
             return Err(Misfit::Nul);
@@ -192,7 +198,7 @@ impl Converter<'_> {
         }
         let (cell, exact) = match scalar {
             Scalar::Timestamp { digits, .. } => {
-                let exact = instant.nanosecond().is_multiple_of(10u32.pow(9 - u32::from(digits)));
+                let exact = instant.timestamp_subsec_nanos().is_multiple_of(10u32.pow(9 - u32::from(digits)));
                 (Cell::Timestamp(if exact { instant } else { instant.trunc_subsecs(digits.into()) }), exact)
             }
             _ => (Cell::Date(instant.date_naive()), instant.time() == NaiveTime::MIN),
@@ -214,7 +220,7 @@ impl Converter<'_> {
                 let double = number.nearest_double();
                 let (stored, reads_back) = match scalar {
                     Scalar::Real => {
-                        (f64::from(double as f32), ryu::Buffer::new().format(double as f32).parse() == Ok(double))
+                        (f64::from(double as f32), zmij::Buffer::new().format(double as f32).parse() == Ok(double))
                     }
                     _ => (double, true),
                 };
@@ -276,7 +282,7 @@ fn is_natural(kind: Kind, scalar: Scalar) -> bool {
 fn as_text(value: Value<'_>) -> Result<Cow<'_, str>, Misfit> {
     Ok(match value {
         Value::String(text) => text.into(),
-        Value::ObjectId(id) => id.to_hex().into(),
+        Value::ObjectId(id) => hex_of(id).into(),
         _ => JsonWriter::text(value, JsonStyle::Plain)?.trim_matches('"').to_owned().into(),
     })
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::value::{JsonStyle, JsonWriter, Kind, Number, Unwritable, Value, time};
+use crate::value::{JsonStyle, JsonWriter, Kind, Number, Unwritable, Value, hex_of, time};
 
 /// What every wrapped key begins with.
 const WRAPPED: &str = "{\"$";
@@ -19,7 +19,7 @@ pub fn spell(value: Value<'_>, usual: Option<Kind>) -> Result<Cow<'_, str>, Unwr
             json if json.starts_with(WRAPPED) && Kind::of(value) != Kind::Object => json.into(),
             json => format!("{WRAPPED}key\":{json}}}").into(),
         },
-        Value::ObjectId(id) => id.to_hex().into(),
+        Value::ObjectId(id) => hex_of(id).into(),
         Value::Int64(n) => n.to_string().into(),
         _ if matches!(Kind::of(value), Kind::Date | Kind::Uuid) => {
             JsonWriter::text(value, JsonStyle::Plain)?.trim_matches('"').to_owned().into()

@@ -6,7 +6,9 @@ use rustc_hash::FxBuildHasher;
 use super::convert::{Change, Converter};
 use super::{Cause, ColumnLayout, Mapping, Misfit, Origin, Outcome, Rule, TableRole};
 use crate::plan::{Each, MisfitRule, Unnamed};
-use crate::value::{Cell, Document, DocumentBuf, FieldPath, Segment, Unwritable, Value, describe};
+use crate::value::{
+    Cell, Document, DocumentBuf, FieldPath, Segment, Unwritable, Value, describe, elements, key_text, members,
+};
 
 /// Takes rows. A row's cells arrive in column order, and a parent's row before its children's.
 /// When the mapper refuses a document, the sink's owner takes back what it got of it.
@@ -151,36 +153,44 @@ impl<'a> Mapper<'a> {
             Ok(())
         };
         match (each, value) {
-            (Each::Element, Value::Array(array)) => (0..).zip(array).try_for_each(|(position, element)| {
+            (Each::Element, Value::Array(array)) => (0..).zip(elements(array)).try_for_each(|(position, element)| {
                 let element = element.map_err(|_| self.refuse(spot, Unwritable::Malformed, None))?;
                 child_row(self, Value::Int64(position), element)
             }),
             (Each::Element, lone) => child_row(self, Value::Int64(0), lone),
-            (Each::Key, Value::Document(document)) => document.iter().try_for_each(|entry| {
-                let (key, value) = entry.map_err(|_| self.refuse(spot, Unwritable::Malformed, None))?;
-                child_row(self, Value::String(key.as_str()), value)
+            (Each::Key, Value::Document(document)) => members(document).try_for_each(|entry| {
+                let entry = entry.and_then(|(key, value)| Ok((key_text(key)?, value)));
+                let (key, value) = entry.map_err(|cause| self.refuse(spot, cause, None))?;
+                child_row(self, Value::String(key), value)
             }),
             (Each::Key, other) => Err(self.refuse(spot, Misfit::NotAnObject, Some(other))),
         }
     }
 
     /// Fills the slot of the spot's node, and those of the named fields below it.
+    #[inline(always)]
     fn visit(&mut self, spot: Spot<'a>, value: Value<'a>, frame: usize, covered: bool) -> Mapped {
-        if self.slots[frame + spot.node].replace(value).is_some() {
+        if self.slots[frame + spot.node].is_some() {
             return Err(self.refuse(spot, Unwritable::RepeatedKey, None));
         }
+        self.slots[frame + spot.node] = Some(value);
         let node = &self.mapping.tries[spot.table].nodes[spot.node];
         let covered = covered || node.covered;
         if covered && node.members.is_empty() {
             return Ok(());
         }
-        let members = match value {
+        self.descend(spot, value, frame, covered)
+    }
+
+    fn descend(&mut self, spot: Spot<'a>, value: Value<'a>, frame: usize, covered: bool) -> Mapped {
+        let node = &self.mapping.tries[spot.table].nodes[spot.node];
+        let object = match value {
             Value::Array(array) if node.indexed => {
                 Document::from_bytes(array.as_bytes()).map_err(|_| self.refuse(spot, Unwritable::Malformed, None))?
             }
             Value::Null if spot.node != 0 => return Ok(()),
             lone if node.indexed
-                && let Some(&first) = node.members.get("0") =>
+                && let Some(&first) = node.members.get(b"0".as_slice()) =>
             {
                 return self.visit(Spot { node: first, ..spot }, lone, frame, covered);
             }
@@ -194,27 +204,25 @@ impl<'a> Mapper<'a> {
             }
             _ => return self.unnamed(spot, value, Misfit::NotAnObject),
         };
-        if members.is_empty() && !covered && spot.node != 0 {
+        if object.is_empty() && !covered && spot.node != 0 {
             return self.unnamed(spot, value, Misfit::EmptyObject);
         }
-        // Documents mostly follow the plan's order, which saves hashing their keys.
-        let mut expected = 0;
-        for member in members {
-            let (key, value) = member.map_err(|_| self.refuse(spot, Unwritable::Malformed, None))?;
-            let key = key.as_str();
-            let in_order = node
-                .members
-                .get_index(expected)
-                .filter(|(name, _)| *name == key)
-                .map(|(name, node)| (expected, name, node));
-            match in_order.or_else(|| node.members.get_full(key)) {
-                Some((at, _, &node)) => {
-                    expected = at + 1;
-                    self.visit(Spot { node, ..spot }, value, frame, covered)?;
+        let (mut members, mut expected) = (members(object), 0);
+        while let Some(visited) = members.next_with(
+            #[inline(always)]
+            |member| {
+                let (key, value) = member.map_err(|cause| self.refuse(spot, cause, None))?;
+                match node.member(key, &mut expected) {
+                    Some(node) => self.visit(Spot { node, ..spot }, value, frame, covered),
+                    None if covered => Ok(()),
+                    None => {
+                        let key = key_text(key).map_err(|cause| self.refuse(spot, cause, None))?;
+                        self.unnamed(Spot { key: Some(key), ..spot }, value, Misfit::Unnamed)
+                    }
                 }
-                None if covered => {}
-                None => self.unnamed(Spot { key: Some(key), ..spot }, value, Misfit::Unnamed)?,
-            }
+            },
+        ) {
+            visited?;
         }
         Ok(())
     }
@@ -234,6 +242,7 @@ impl<'a> Mapper<'a> {
         self.extra.push((spot, value));
     }
 
+    #[inline(always)]
     fn cell(&mut self, spot: Spot<'a>, column: &ColumnLayout, value: Value<'a>, sink: &mut impl RowSink) -> Mapped {
         let rule = &column.rule;
         let mut converter = Converter { rule, limits: &self.mapping.limits, change: None };

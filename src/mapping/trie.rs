@@ -28,11 +28,27 @@ pub(super) struct Trie {
 #[derive(Debug, Default)]
 pub(super) struct Node {
     pub path: FieldPath,
-    pub members: IndexMap<String, usize, FxBuildHasher>,
+    pub members: IndexMap<Vec<u8>, usize, FxBuildHasher>,
     /// Whether the members are elements of an array.
     pub indexed: bool,
     /// Whether a column, a child table or a skip accounts for the whole value.
     pub covered: bool,
+}
+
+impl Node {
+    /// Documents mostly follow the plan's order, so the `expected` member is tried before the key is hashed.
+    #[inline]
+    pub fn member(&self, key: &[u8], expected: &mut usize) -> Option<usize> {
+        let is_it = |name: &[u8]| name.len() == key.len() && name.iter().zip(key).all(|(a, b)| a == b);
+        let in_order = self
+            .members
+            .get_index(*expected)
+            .filter(|(name, _)| is_it(name))
+            .map(|(name, node)| (*expected, name, node));
+        let (at, _, node) = in_order.or_else(|| self.members.get_full(key))?;
+        *expected = at + 1;
+        Some(*node)
+    }
 }
 
 impl Trie {
@@ -43,7 +59,7 @@ impl Trie {
             let node = &mut self.nodes[at];
             node.indexed |= matches!(segment, Segment::Index(_));
             let path = node.path.with(segment.clone());
-            at = *node.members.entry(segment.name()).or_insert(next);
+            at = *node.members.entry(segment.name().into_bytes()).or_insert(next);
             if at == next {
                 self.nodes.push(Node { path, ..Node::default() });
             }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::value::{FieldPath, Kind, Number, Segment, Value, describe, time};
+use crate::value::{FieldPath, Kind, Number, Segment, Unwritable, Value, describe, elements, key_text, members, time};
 
 /// Keys tracked one by one in a single object.
 const MAX_KEYS: usize = 5_000;
@@ -56,7 +56,7 @@ pub(super) struct Walk {
 }
 
 impl Field {
-    pub(super) fn observe(&mut self, value: Value<'_>, walk: &mut Walk) -> bson::error::Result<()> {
+    pub(super) fn observe(&mut self, value: Value<'_>, walk: &mut Walk) -> Result<(), Unwritable> {
         let kind = Kind::of(value);
         self.present += 1;
         self.kinds[kind as usize] += 1;
@@ -78,14 +78,14 @@ impl Field {
                 odd = time::from_bson(date).is_none();
             }
             Value::Document(document) => {
-                for (at, field) in document.iter().enumerate() {
+                for (at, field) in members(document).enumerate() {
                     let (key, value) = field?;
-                    self.member(at, key.as_str(), walk).observe(value, walk)?;
+                    self.member(at, key, walk)?.observe(value, walk)?;
                 }
             }
             Value::Array(array) => {
                 let mut length = 0;
-                for element in array {
+                for element in elements(array) {
                     length += 1;
                     self.elements.get_or_insert_default().observe(element?, walk)?;
                 }
@@ -102,17 +102,17 @@ impl Field {
         Ok(())
     }
 
-    fn member(&mut self, at: usize, key: &str, walk: &mut Walk) -> &mut Self {
+    fn member(&mut self, at: usize, key: &[u8], walk: &mut Walk) -> Result<&mut Self, Unwritable> {
         // Documents mostly repeat one order of keys, which saves hashing them.
-        let in_order = self.fields.get_index(at).is_some_and(|(known, _)| known == key);
-        match if in_order { Some(at) } else { self.fields.get_index_of(key) } {
+        let in_order = self.fields.get_index(at).is_some_and(|(known, _)| known.as_bytes() == key);
+        Ok(match if in_order { Some(at) } else { self.fields.get_index_of(key_text(key)?) } {
             Some(index) => &mut self.fields[index],
             None if walk.room > 0 && self.fields.len() < MAX_KEYS => {
                 walk.room -= 1;
-                self.fields.entry(key.into()).or_default()
+                self.fields.entry(key_text(key)?.into()).or_default()
             }
             None => self.untracked.get_or_insert_default(),
-        }
+        })
     }
 
     fn add_example(&mut self, kind: Kind, example: String) {

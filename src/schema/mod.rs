@@ -53,8 +53,8 @@ impl Schema {
         let mut walk = field::Walk { room: MAX_FIELDS - self.fields, novel: false };
         let walked = self.root.observe(Value::Document(document), &mut walk);
         self.fields = MAX_FIELDS - walk.room;
-        if let Err(error) = &walked {
-            self.observe_unreadable(format!("a document is malformed: {error}"));
+        if walked.is_err() {
+            self.observe_unreadable("malformed BSON, or text that is not UTF-8".into());
         }
         if !self.ordinary.offer(document) && (walk.novel || walked.is_err()) {
             self.awkward.offer(document);

@@ -153,7 +153,7 @@ fn number(out: &mut Vec<u8>, digits: &str) -> ElementType {
     let exact = |double: &f64| {
         (digits.len() <= f64::DIGITS as usize && double.is_normal())
             || digits.ends_with(char::is_alphabetic)
-            || ryu::Buffer::new().format(*double) == digits
+            || zmij::Buffer::new().format(*double) == digits
             || Number::parse(digits).is_some_and(|number| number.exact_double().is_some())
     };
     if let Some(double) = digits.parse::<f64>().ok().filter(|double| !whole && exact(double)) {

@@ -91,7 +91,7 @@ impl Number {
         match self {
             Self::Int(n) => Some(n.into()),
             Self::Double(n) => {
-                let mut buffer = ryu::Buffer::new();
+                let mut buffer = zmij::Buffer::new();
                 buffer.format(n).trim_end_matches(".0").parse().ok()
             }
             Self::Decimal(n) => Some(n),
@@ -104,7 +104,7 @@ impl fmt::Display for Number {
         match self {
             Self::Int(n) => n.fmt(f),
             Self::Double(n) if n.is_infinite() => f.write_str(if *n > 0.0 { "Infinity" } else { "-Infinity" }),
-            Self::Double(n) => f.write_str(ryu::Buffer::new().format(*n)),
+            Self::Double(n) => f.write_str(zmij::Buffer::new().format(*n)),
             Self::Decimal(n) if n.fractional_digit_count().abs() <= 100 => n.write_plain_string(f),
             Self::Decimal(n) => n.write_scientific_notation(f),
         }

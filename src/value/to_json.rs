@@ -6,7 +6,7 @@ use bson::Bson;
 use chrono::Datelike;
 use rustc_hash::FxHashSet;
 
-use super::{Document, Kind, Number, Value, number, time};
+use super::{Document, Kind, Number, Value, elements, key_text, members, number, time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JsonStyle {
@@ -49,17 +49,17 @@ impl<'a> JsonWriter<'a> {
             Value::String(text) => self.string(text),
             Value::Int32(n) => self.raw(itoa::Buffer::new().format(n)),
             Value::Int64(n) if plain => self.raw(itoa::Buffer::new().format(n)),
-            Value::Double(n) if n.is_finite() => self.raw(ryu::Buffer::new().format_finite(n)),
+            Value::Double(n) if n.is_finite() => self.raw(zmij::Buffer::new().format_finite(n)),
             Value::Document(document) => self.object(document)?,
             Value::Array(array) => {
                 self.out.push(b'[');
-                for (at, element) in array.into_iter().enumerate() {
-                    self.raw(if at == 0 { "" } else { "," });
-                    self.value(element.map_err(|_| Unwritable::Malformed)?)?;
+                for (at, element) in elements(array).enumerate() {
+                    self.comma_unless(at == 0);
+                    self.value(element?)?;
                 }
                 self.out.push(b']');
             }
-            Value::ObjectId(id) if plain => self.string(&id.to_hex()),
+            Value::ObjectId(id) if plain => self.string(&hex_of(id)),
             Value::DateTime(date) if plain && let Some(instant) = time::from_bson(date) => {
                 self.string(&time::format(instant))
             }
@@ -81,6 +81,7 @@ impl<'a> JsonWriter<'a> {
         Ok(())
     }
 
+    #[inline]
     pub fn raw(&mut self, json: &str) {
         self.out.extend_from_slice(json.as_bytes());
     }
@@ -88,18 +89,35 @@ impl<'a> JsonWriter<'a> {
     fn object(&mut self, document: &Document) -> Result<(), Unwritable> {
         let mut keys = Keys::default();
         self.out.push(b'{');
-        for (at, field) in document.iter().enumerate() {
-            let (key, value) = field.map_err(|_| Unwritable::Malformed)?;
-            if self.style == JsonStyle::Plain && !keys.insert(at, key.as_str()) {
+        for (at, field) in members(document).enumerate() {
+            let (key, value) = field?;
+            if self.style == JsonStyle::Plain && !keys.insert(at, key) {
                 return Err(Unwritable::RepeatedKey);
             }
-            self.raw(if at == 0 { "" } else { "," });
-            self.string(key.as_str());
+            self.comma_unless(at == 0);
+            if is_plain_ascii(key) {
+                self.quoted(key)
+            } else {
+                self.string(key_text(key)?)
+            }
             self.out.push(b':');
             self.value(value)?;
         }
         self.out.push(b'}');
         Ok(())
+    }
+
+    fn comma_unless(&mut self, is_first: bool) {
+        if !is_first {
+            self.out.push(b',');
+        }
+    }
+
+    fn quoted(&mut self, text: &[u8]) {
+        self.out.reserve(text.len() + 2);
+        self.out.push(b'"');
+        self.out.extend_from_slice(text);
+        self.out.push(b'"');
     }
 
     fn string(&mut self, text: &str) {
@@ -116,15 +134,26 @@ impl<'a> JsonWriter<'a> {
     }
 }
 
+fn is_plain_ascii(text: &[u8]) -> bool {
+    text.iter().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\'))
+}
+
+/// Several times as fast as the id's own method, which goes character by character.
+pub fn hex_of(id: bson::oid::ObjectId) -> String {
+    let mut digits = vec![0; 24];
+    let _ = hex::encode_to_slice(id.bytes(), &mut digits);
+    String::from_utf8(digits).unwrap_or_default()
+}
+
 /// The keys of one object. Small objects, which are nearly all, need no allocation.
 #[derive(Default)]
 struct Keys<'a> {
-    first: [&'a str; 8],
-    rest: FxHashSet<&'a str>,
+    first: [&'a [u8]; 8],
+    rest: FxHashSet<&'a [u8]>,
 }
 
 impl<'a> Keys<'a> {
-    fn insert(&mut self, at: usize, key: &'a str) -> bool {
+    fn insert(&mut self, at: usize, key: &'a [u8]) -> bool {
         if self.first[..at.min(self.first.len())].contains(&key) {
             return false;
         }

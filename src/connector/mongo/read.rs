@@ -14,7 +14,7 @@ use super::connect::classify;
 use super::{Mongo, filter_of};
 use crate::connector::batch::BATCH_BYTES;
 use crate::connector::{Batch, Batches, Collection, KeyRange, Position, Selection};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 
 const SAMPLED_KEYS_PER_RANGE: usize = 24;
 
@@ -120,9 +120,9 @@ pub(super) fn batches(cursor: RawBatchCursor) -> Batches {
 fn batch(reply: RawBatch) -> Result<Batch> {
     let base = reply.as_raw_document().as_bytes().as_ptr().addr();
     let mut spans = Vec::new();
-    for document in reply.doc_slices().map_err(classify)? {
-        let document = document.and_then(|value| value.as_document().map_or_else(|| RawDocument::from_bytes(&[]), Ok));
-        let bytes = document.context("MongoDB sent a malformed batch")?.as_bytes();
+    for document in crate::value::elements(reply.doc_slices().map_err(classify)?) {
+        let document = document.ok().and_then(RawBsonRef::as_document);
+        let bytes = document.ok_or_else(|| Error::other("MongoDB sent a malformed batch"))?.as_bytes();
         let start = bytes.as_ptr().addr() - base;
         spans.push((start..start + bytes.len(), None));
     }

@@ -3,7 +3,7 @@
 use sqlx::postgres::PgArgumentBuffer;
 use sqlx::{Encode, Postgres};
 
-use crate::connector::sql::quote;
+use crate::connector::sql::{quote, quote_all};
 use crate::connector::{Dialect, ExistingColumn};
 use crate::mapping::Rule;
 use crate::plan::Limits;
@@ -62,6 +62,18 @@ impl Dialect for PostgresDialect {
 
     fn adds_foreign_keys_later(&self) -> bool {
         true
+    }
+
+    /// A small sample is enough to begin with: after a list of columns, autovacuum still analyses the whole table.
+    fn analyze(&self, table: &str, columns: &[&str]) -> String {
+        match columns {
+            [] => format!("ANALYZE {}", self.table(table)),
+            _ => format!(
+                "SET LOCAL default_statistics_target = 10; ANALYZE {} ({})",
+                self.table(table),
+                quote_all(columns)
+            ),
+        }
     }
 
     fn fit(&self, rule: &mut Rule, column: &ExistingColumn) {
