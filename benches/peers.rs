@@ -1,7 +1,8 @@
-//! MongoDB to PostgreSQL: migrate-tui beside `mongoexport | psql`, and beside PostgreSQL's own loader.
+//! MongoDB to PostgreSQL and MySQL: migrate-tui beside `mongoexport`, and beside each server's own loader.
 //!
 //!     tests/with-servers cargo bench [-- DOCUMENTS [ROUNDS]]
 
+mod mysql;
 mod workload;
 
 use std::io::{Read, Write};
@@ -139,24 +140,28 @@ impl Bench {
         measure
     }
 
+    fn export_into(&self, mut loader: Command, filter: Option<&str>) {
+        let mut export = Command::new("mongoexport");
+        export.args([
+            &self.source,
+            "--collection=orders",
+            "--type=csv",
+            "--noHeaderLine",
+            "--quiet",
+            "--fields",
+            FIELDS,
+        ]);
+        let mut export =
+            export.args(filter.map(|filter| format!("--query={filter}"))).stdout(Stdio::piped()).spawn().unwrap();
+        loader.stdin(export.stdout.take().unwrap());
+        output(loader);
+        assert!(export.wait().unwrap().success());
+    }
+
     fn mongoexport(&self) -> Measure {
         timed(|| {
             self.sql(TABLE);
-            let mut export = Command::new("mongoexport");
-            export.args([
-                &self.source,
-                "--collection=orders",
-                "--type=csv",
-                "--noHeaderLine",
-                "--quiet",
-                "--fields",
-                FIELDS,
-            ]);
-            let mut export = export.stdout(Stdio::piped()).spawn().unwrap();
-            let mut load = psql(&self.target, "\\copy orders FROM pstdin CSV");
-            load.stdin(export.stdout.take().unwrap());
-            output(load);
-            assert!(export.wait().unwrap().success());
+            self.export_into(psql(&self.target, "\\copy orders FROM pstdin CSV"), None);
             None
         })
     }
@@ -196,7 +201,7 @@ fn main() {
         ("the Run screen", Bench::screens),
         ("migrate-tui copy, with a child table", |bench| bench.copy("tables")),
     ];
-    let mut measures = contenders.map(|_| Vec::new());
+    let mut measures = contenders.map(|(name, _)| (name, Vec::new()));
     for round in 0..rounds {
         // Every other round, the two that are compared most closely change places.
         for at in if round % 2 == 0 { [0, 1, 2, 3, 4, 5] } else { [0, 1, 2, 4, 3, 5] } {
@@ -212,28 +217,33 @@ fn main() {
                 bench.sql(&format!("\\copy orders TO '{}/rows' BINARY", bench.folder.path().display()));
             }
             eprintln!("round {}: {name}: {:.2} s", round + 1, measure.wall.as_secs_f64());
-            measures[at].push(measure);
+            measures[at].1.push(measure);
         }
     }
-    measures.iter_mut().for_each(|measures| measures.sort_by_key(|measure| measure.wall));
-    let median = |at: usize| measures[at][measures[at].len() / 2];
-    println!(
-        "| {documents} orders, median of {rounds} | Seconds | Range | Times as fast as the peer | Our CPU, µs a document | Our peak MB |\n|---|---|---|---|---|---|"
-    );
-    for (at, (name, _)) in contenders.iter().enumerate() {
-        let [wall, least, most] = [median(at), measures[at][0], measures[at][measures[at].len() - 1]]
-            .map(|measure| measure.wall.as_secs_f64());
-        let cpu =
-            median(at).own.map(|(seconds, _)| format!("{:.1}", seconds * 1e6 / documents as f64)).unwrap_or_default();
-        let peak = measures[at]
+    report(&format!("{documents} orders into PostgreSQL"), documents, &mut measures);
+    mysql::compare(&bench, documents, rounds);
+}
+
+/// The first contender is the peer.
+fn report(title: &str, documents: u64, contenders: &mut [(&str, Vec<Measure>)]) {
+    contenders.iter_mut().for_each(|(_, measures)| measures.sort_by_key(|measure| measure.wall));
+    let median = |measures: &[Measure]| measures[measures.len() / 2];
+    println!("\n| {title} | Median seconds | Range | Speed against the peer | Our CPU, µs a document | Our peak MB |");
+    println!("|---|---|---|---|---|---|");
+    for (name, measures) in &*contenders {
+        let [wall, least, most] =
+            [median(measures), measures[0], measures[measures.len() - 1]].map(|measure| measure.wall.as_secs_f64());
+        let cpu = median(measures)
+            .own
+            .map(|(seconds, _)| format!("{:.1}", seconds * 1e6 / documents as f64))
+            .unwrap_or_default();
+        let peak = measures
             .iter()
             .filter_map(|measure| Some(measure.own?.1))
             .max()
             .map(|peak| peak.to_string())
             .unwrap_or_default();
-        println!(
-            "| {name} | {wall:.2} | {least:.2} to {most:.2} | {:.2} | {cpu} | {peak} |",
-            median(0).wall.as_secs_f64() / wall
-        );
+        let speed = median(&contenders[0].1).wall.as_secs_f64() / wall;
+        println!("| {name} | {wall:.2} | {least:.2} to {most:.2} | {speed:.2}x | {cpu} | {peak} |");
     }
 }

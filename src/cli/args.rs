@@ -1,16 +1,16 @@
 //! The command line.
 
-use std::num::NonZeroU16;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::engine::Sample;
+use crate::error::{Error, ErrorKind};
 use crate::plan::{Arrays, IfExists, NameStyle};
 
 const AFTER_HELP: &str = "\
 Sources: mongodb://user@host/database, a JSON file or folder, or - for standard input
-Targets: postgres://user@host/database, or sqlite:file.db
+Targets: postgres://user@host/database, mysql://user@host/database, or sqlite:file.db
 
 Examples:
   migrate-tui demo
@@ -36,6 +36,16 @@ pub struct Cli {
     pub stores: Overrides,
     #[command(flatten)]
     pub look: Look,
+}
+
+/// What to say of a first argument that is a bare word, but neither a command nor a file.
+pub fn mistyped_command(word: &str) -> Option<Error> {
+    let cli = Cli::command();
+    let nearest = crate::text::nearest(word, cli.get_subcommands().map(clap::Command::get_name))?;
+    let is_bare = !word.is_empty() && word.chars().all(char::is_alphabetic) && !["help", nearest].contains(&word);
+    let error = Error::new(ErrorKind::Usage, format!("`{word}` is neither a command nor a file"))
+        .advise(format!("Did you mean `{nearest}`?"));
+    (is_bare && !std::path::Path::new(word).exists()).then_some(error)
 }
 
 #[derive(Debug, Subcommand)]
@@ -125,7 +135,7 @@ pub enum Format {
 pub struct Init {
     /// A MongoDB URL, a JSON file or folder, or -
     pub source: String,
-    /// A PostgreSQL URL, or sqlite:FILE
+    /// A PostgreSQL or MySQL URL, or sqlite:FILE
     pub target: String,
     /// Where to save the plan [default: a new file named after the source]
     #[arg(short, long, value_name = "PLAN")]
@@ -152,8 +162,8 @@ pub struct Running {
     #[arg(long)]
     pub json: bool,
     /// How many ranges to copy at once [default: 4]
-    #[arg(long, value_name = "N")]
-    pub workers: Option<NonZeroU16>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=64))]
+    pub workers: Option<u16>,
     /// Discard the earlier run, and begin anew
     #[arg(long)]
     pub restart: bool,
@@ -197,6 +207,9 @@ pub struct CopyArgs {
 pub struct Rejects {
     #[command(flatten)]
     pub plan: PlanArgs,
+    /// Print only those of this table
+    #[arg(long, value_name = "TABLE")]
+    pub only: Option<String>,
     /// Print only the documents, as a file that can be mended and copied
     #[arg(long)]
     pub documents: bool,

@@ -7,15 +7,21 @@ use super::args::Overrides;
 use super::console::{answer, can_ask};
 use crate::connector::{Checklist, Source, Target, open_source, open_target};
 use crate::engine::Stores;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::plan::{Address, Plan, PlanFile, Role, Secret};
 use crate::text::printable;
 
 const PASSWORD_ATTEMPTS: usize = 3;
 
 pub fn read_plan(path: &Path, overrides: &Overrides) -> Result<(PlanFile, Plan)> {
-    let file = PlanFile::read(path)?;
-    let mut plan = file.parse()?;
+    let expecting_a_plan = |error: Error| match path.extension() {
+        Some(extension) if extension.eq_ignore_ascii_case("toml") => error,
+        _ => error.advise(
+            "This command takes a plan file, as `init` writes it. To go straight from a source to a target, use `copy`",
+        ),
+    };
+    let file = PlanFile::read(path).map_err(expecting_a_plan)?;
+    let mut plan = file.parse().map_err(expecting_a_plan)?;
     plan.source = overrides.source.as_ref().map_or(plan.source, |url| Address::new(Role::Source, url));
     plan.target = overrides.target.as_ref().map_or(plan.target, |url| Address::new(Role::Target, url));
     Ok((file, plan))

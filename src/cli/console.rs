@@ -34,18 +34,25 @@ pub fn emit(line: &[u8]) -> Result<()> {
     }
 }
 
-/// The parser quotes what it does not understand, which may be a URL with a password.
-pub fn exit_with_usage(error: &clap::Error) -> ! {
-    if !error.use_stderr() {
-        error.exit();
-    }
-    let mut message = error.render().to_string();
+/// A message may quote an argument, and that may be a URL with a password in the wrong place.
+pub fn without_secrets(mut message: String) -> String {
     for argument in std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()) {
         let value =
             argument.split_once('=').filter(|_| argument.starts_with("--")).map_or(&*argument, |(_, value)| value);
         message = message.replace(value.trim(), &Address::new(Role::Source, value).to_string());
     }
-    message.lines().for_each(say);
+    message
+}
+
+pub fn exit_with_usage(error: &clap::Error) -> ! {
+    if !error.use_stderr() {
+        error.exit();
+    }
+    let first = std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned();
+    match super::args::mistyped_command(&first) {
+        Some(message) => say(format_args!("error: {message}")),
+        None => without_secrets(error.render().to_string()).lines().for_each(say),
+    }
     std::process::exit(super::Status::Usage as i32)
 }
 

@@ -5,7 +5,7 @@ use super::console::{confirm, emit, say, show};
 use super::{Status, connect, planning};
 use crate::connector::Selection;
 use crate::engine::{Cleanup, Options, Prepared, Reject, RejectReader, Stage, sample_checks};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::text::plural;
 
 pub async fn check(args: &CheckArgs) -> Result<Status> {
@@ -37,6 +37,16 @@ pub async fn check(args: &CheckArgs) -> Result<Status> {
 pub async fn rejects(args: &Rejects) -> Result<Status> {
     let (file, mut plan) = connect::read_plan(&args.plan.plan, &args.plan.stores)?;
     let target = connect::target(&mut plan.target).await?;
+    if let Some(only) = &args.only {
+        let known = crate::text::brief_list(plan.tables.iter().map(|table| &table.body.name));
+        plan.tables.retain(|table| table.body.name == *only);
+        plan.tables
+            .first()
+            .ok_or_else(|| Error::other(format!("the plan has no table {only}")).advise(format!("It has {known}")))?;
+    } else if args.documents && plan.tables.len() > 1 {
+        return Err(Error::new(ErrorKind::Usage, "--documents would mix the documents of several tables")
+            .advise("Add --only TABLE"));
+    }
     let mut reader = RejectReader::open(&*target, &plan.tables, &file.path).await?;
     let mut printed = 0;
     for (at, table) in plan.tables.iter().enumerate() {

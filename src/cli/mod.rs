@@ -32,8 +32,8 @@ pub fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let outcome = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
-        // A read that is still blocked must not hold up the exit.
-        runtime.shutdown_background();
+        // Shutting it down would wait for blocked reads, and can make the MongoDB driver's tasks panic.
+        std::mem::forget(runtime);
         outcome
     });
     ExitCode::from(outcome.unwrap_or_else(|error| fail(&error)) as u8)
@@ -54,7 +54,7 @@ async fn dispatch(cli: Cli) -> Result<Status> {
 }
 
 fn fail(error: &Error) -> Status {
-    console::say(format_args!("error: {error}"));
+    console::say(console::without_secrets(format!("error: {error}")));
     match error.kind {
         ErrorKind::Usage => Status::Usage,
         ErrorKind::Interrupted => Status::Interrupted,

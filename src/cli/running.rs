@@ -54,7 +54,7 @@ pub async fn copy(args: &CopyArgs) -> Result<Status> {
 }
 
 async fn prepare(stores: Stores, mut plan: Plan, options: Options, running: &Running, yes: bool) -> Result<Prepared> {
-    plan.workers = running.workers.map(Into::into).or(plan.workers);
+    plan.workers = running.workers.or(plan.workers);
     let target = stores.target.label();
     let prepared = Prepared::new(stores, &plan, options).await?;
     prepared.blocker().map_or(Ok(()), Err)?;
@@ -62,8 +62,7 @@ async fn prepare(stores: Stores, mut plan: Plan, options: Options, running: &Run
         say(format_args!("warning: {}. {}", check.title, check.detail));
     }
     if !prepared.deletions.is_empty() {
-        let tables =
-            text::list(prepared.deletions.iter().map(|deletion| format!("{} ({})", deletion.table, deletion.rows)));
+        let tables = text::list(&prepared.deletions);
         confirm(&format!("deletes {tables} from {target}"), yes)?;
     }
     if prepared.is_finished() {

@@ -23,6 +23,7 @@ pub async fn open(first: Option<String>, second: Option<String>, overrides: &Ove
         .as_deref()
         .map(Path::new)
         .filter(|path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")));
+    first.as_deref().and_then(super::args::mistyped_command).map_or(Ok(()), Err)?;
     if !have_terminal() {
         return usage(
             "the screens need a terminal",

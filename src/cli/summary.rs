@@ -58,7 +58,7 @@ pub fn report(progress: &Progress, commands: Option<&Commands>, as_json: bool) -
 /// A script that reads the last line finds a summary there even if the run never began.
 pub fn of_no_run(error: &Error, as_json: bool) {
     if as_json {
-        let summary = json!({ "status": "failed", "read": 0, "written": 0, "rejected": 0, "error": error.to_string() });
+        let summary = json!({ "status": "failed", "read": 0, "written": 0, "rejected": 0, "error": super::console::without_secrets(error.to_string()) });
         let _ = emit(summary.to_string().as_bytes());
     }
 }

@@ -7,7 +7,8 @@ pub struct Catalog {
     pub tables: Vec<ExistingTable>,
     /// The names of tables, indexes and whatever else shares their name space.
     pub names: Vec<String>,
-    pub can_create: bool,
+    /// None where the store does not tell.
+    pub can_create: Option<bool>,
     /// Statements that must run before a table can be created.
     pub setup: Vec<String>,
     /// Whether names that differ only in ASCII case mean the same thing.
@@ -18,7 +19,8 @@ pub struct Catalog {
 pub struct ExistingTable {
     pub name: String,
     pub is_view: bool,
-    pub can_insert: bool,
+    /// Why not.
+    pub cannot_insert: Option<String>,
     pub can_drop: bool,
     pub columns: Vec<ExistingColumn>,
     /// The primary key first.
@@ -35,13 +37,21 @@ pub struct ExistingColumn {
     /// The type in the store's words.
     pub declared: String,
     pub ty: ColumnType,
-    /// The type that the store must convert our values to, where it cannot take them as they are.
-    pub cast: Option<String>,
+    /// Where the store cannot take our values as they are.
+    pub cast: Option<Cast>,
     /// NOT NULL, with no default.
     pub required: bool,
     pub generated: bool,
     /// Moves the column's sequence past the copied values.
     pub after_load: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cast {
+    /// The type that the store converts our values to.
+    pub to: String,
+    /// The column's own type, if it may then round or cut a value without an error.
+    pub narrows_to: Option<String>,
 }
 
 impl Catalog {

@@ -5,17 +5,19 @@ mod catalog;
 mod checklist;
 mod json;
 mod mongo;
+mod mysql;
 mod postgres;
 mod rows;
 mod source;
 pub mod sql;
 mod sqlite;
 mod target;
+mod url;
 
 use std::sync::Arc;
 
 pub use batch::{Batch, Batches, Fault, Position, Record};
-pub use catalog::{Catalog, ExistingColumn, ExistingTable};
+pub use catalog::{Cast, Catalog, ExistingColumn, ExistingTable};
 pub use checklist::{Checklist, Step};
 pub use rows::{Rows, RowsWriter};
 pub use source::{Collection, Details, KeyRange, Selection, Source, SourceIndex, not_found};
@@ -25,7 +27,7 @@ use crate::error::{Error, Result};
 use crate::plan::{Address, Url};
 
 pub const SOURCE_FORMS: &str = "mongodb://user@host/database, or a JSON file or folder";
-pub const TARGET_FORMS: &str = "postgres://user@host/database, or sqlite:file.db";
+pub const TARGET_FORMS: &str = "postgres://user@host/database, mysql://user@host/database, or sqlite:file.db";
 
 pub async fn open_source(address: &Address, checklist: &mut Checklist) -> Result<Arc<dyn Source>> {
     let unknown =
@@ -47,6 +49,9 @@ pub async fn open_target(address: &Address, checklist: &mut Checklist) -> Result
     Ok(match address.resolve()? {
         Url::Server { scheme, url } if matches!(scheme.as_str(), "postgres" | "postgresql") => {
             Arc::new(postgres::Postgres::open(&url, checklist).await?)
+        }
+        Url::Server { scheme, url } if matches!(scheme.as_str(), "mysql" | "mariadb") => {
+            Arc::new(mysql::Mysql::open(&url, checklist).await?)
         }
         Url::File { scheme, path } if scheme.as_deref() == Some("sqlite") || sqlite::has_its_extension(&path) => {
             Arc::new(sqlite::Sqlite::open(path, checklist).await?)

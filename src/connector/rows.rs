@@ -32,6 +32,19 @@ impl Rows {
         let (start, end) = (table.marks[documents.start], table.marks[documents.end]);
         (&table.bytes[start.bytes..end.bytes], end.rows - start.rows)
     }
+
+    /// The same rows, cut between documents into pieces of at most `most_bytes` where that can be done.
+    pub fn pieces(&self, table: usize, mut documents: Range<usize>, most_bytes: usize) -> impl Iterator<Item = &[u8]> {
+        let marks = &self.tables[table].marks;
+        let next = move || {
+            let start = documents.next()?;
+            let more = marks[start + 2..documents.end + 1]
+                .partition_point(|mark| mark.bytes - marks[start].bytes <= most_bytes);
+            documents.start += more;
+            Some(self.slice(table, &(start..documents.start)).0)
+        };
+        std::iter::from_fn(next).filter(|piece| !piece.is_empty())
+    }
 }
 
 pub struct RowsWriter<'a> {

@@ -1,8 +1,12 @@
-//! The SQL that every target shares. Names are always quoted, and values are always bound.
+//! The SQL that every target shares. Names are always quoted, and values are bound.
 
-use sqlx::{AssertSqlSafe, ColumnIndex, Database, Decode, Encode, Executor, IntoArguments, Row as _, Type};
+use sqlx::{
+    AssertSqlSafe, ColumnIndex, ConnectOptions, Database, Decode, Encode, Executor, IntoArguments, Row as _, Type,
+};
 
+use super::checklist::CONNECT_TIMEOUT;
 use super::{Datum, Dialect, LoadTable, Row};
+use crate::error::{Error, ErrorKind, Result};
 use crate::mapping::TableLayout;
 use crate::text::list;
 use crate::value::ColumnType;
@@ -19,13 +23,16 @@ pub fn quote_all<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
 pub fn create_table(dialect: &dyn Dialect, name: &str, table: &TableLayout, constraints: Vec<String>) -> String {
     let width = table.columns.iter().map(|column| quote(&column.name).chars().count()).max().unwrap_or(0).min(32);
     let columns = table.columns.iter().enumerate().map(|(at, column)| {
-        let not_null = if table.key.contains(&at) { " NOT NULL" } else { "" };
-        format!("{:width$} {}{not_null}", quote(&column.name), dialect.type_name(column.rule.ty))
+        let ty = column.rule.ty;
+        let definition =
+            if table.key.contains(&at) { dialect.key_type_name(ty) + " NOT NULL" } else { dialect.type_name(ty) };
+        format!("{:width$} {definition}", quote(&column.name))
     });
     format!(
-        "CREATE TABLE {} (\n  {}\n)",
+        "CREATE TABLE {} (\n  {}\n){}",
         dialect.table(name),
-        columns.chain(constraints).collect::<Vec<_>>().join(",\n  ")
+        columns.chain(constraints).collect::<Vec<_>>().join(",\n  "),
+        dialect.table_options()
     )
 }
 
@@ -37,18 +44,68 @@ pub fn drop_table(dialect: &dyn Dialect, name: &str) -> String {
     format!("DROP TABLE {}", dialect.table(name))
 }
 
-pub fn rename_table(dialect: &dyn Dialect, from: &str, to: &str) -> String {
-    format!("ALTER TABLE {} RENAME TO {}", dialect.table(from), quote(to))
-}
-
-/// The clause that turns an INSERT into an upsert.
-pub(super) fn on_conflict(table: &LoadTable) -> String {
+/// The clause that turns an INSERT into an upsert. `bytewise` makes a text compare byte for byte, so
+/// that a key which is equal only by its collation overwrites nothing.
+pub(super) fn on_conflict(table: &LoadTable, bytewise: &str) -> String {
     let key = quote_all(table.key.iter().map(|&at| &table.columns[at]));
     // With nothing but a key, it is set to itself, so that the row still counts as written.
     let updated =
         (0..table.columns.len()).filter(|at| !table.key.contains(at) || table.key.len() == table.columns.len());
     let assignments = list(updated.map(|at| format!("{0} = excluded.{0}", quote(&table.columns[at]))));
-    format!(" ON CONFLICT ({key}) DO UPDATE SET {assignments}")
+    let same = |&at: &usize| {
+        format!("{}.{1}{bytewise} = excluded.{1}{bytewise}", quote(&table.name), quote(&table.columns[at]))
+    };
+    let same: Vec<_> =
+        table.key.iter().filter(|at| table.types[**at].is_text()).map(same).chain(["TRUE".into()]).collect();
+    format!(" ON CONFLICT ({key}) DO UPDATE SET {assignments} WHERE {}", same.join(" AND "))
+}
+
+/// For stores that do not record what a view or a trigger uses: any use of the name as a word counts.
+pub(super) fn mentions(sql: &str, name: &str) -> bool {
+    let in_word = |c: char| c.is_alphanumeric() || c == '_';
+    sql.match_indices(name).any(|(at, _)| !sql[..at].ends_with(in_word) && !sql[at + name.len()..].starts_with(in_word))
+}
+
+/// Fails if the server says nothing in time. Otherwise it gives the driver's outcome.
+pub(super) async fn connect<O: ConnectOptions<Connection: Sized>>(
+    store: &str,
+    options: &O,
+) -> Result<sqlx::Result<O::Connection>> {
+    let silent = |_| {
+        Error::new(ErrorKind::Connection, format!("the server did not answer as {store} within 10 s"))
+            .advise("Check the port")
+    };
+    tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await.map_err(silent)
+}
+
+/// For an error that did not come from the server.
+pub(super) fn transport_error(store: &str, tls_options: &str, error: sqlx::Error) -> Error {
+    let tls = |cause: &dyn std::fmt::Display| {
+        Error::other(format!("TLS with {store} failed: {cause}")).advise(format!("Check {tls_options} in the URL"))
+    };
+    match error {
+        sqlx::Error::Tls(cause) => tls(&cause),
+        sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => tls(&cause),
+        sqlx::Error::Io(cause) => Error::new(ErrorKind::Connection, format!("lost the connection to {store}: {cause}")),
+        other => Error::other(other).at(store),
+    }
+}
+
+/// An unnamed statement also works through a transaction pooler.
+pub(super) fn bound<DB>(sql: &str, parameters: Vec<Datum>) -> sqlx::query::Query<'static, DB, DB::Arguments>
+where
+    DB: Database + sqlx::database::HasStatementCache,
+    for<'v> i64: Type<DB> + Encode<'v, DB>,
+    for<'v> String: Type<DB> + Encode<'v, DB>,
+    for<'v> Vec<u8>: Type<DB> + Encode<'v, DB>,
+{
+    parameters.into_iter().fold(sqlx::query::<DB>(AssertSqlSafe(sql)).persistent(false), |query, parameter| {
+        match parameter {
+            Datum::Int(n) => query.bind(n),
+            Datum::Text(text) => query.bind(text),
+            Datum::Bytes(bytes) => query.bind(bytes),
+        }
+    })
 }
 
 /// Runs a statement on any of sqlx's databases.
@@ -63,25 +120,18 @@ where
     DB::Arguments: IntoArguments<DB>,
     usize: ColumnIndex<DB::Row>,
     for<'v> i64: Type<DB> + Encode<'v, DB> + Decode<'v, DB>,
+    for<'v> i32: Type<DB> + Decode<'v, DB>,
     for<'v> String: Type<DB> + Encode<'v, DB> + Decode<'v, DB>,
     for<'v> Vec<u8>: Type<DB> + Encode<'v, DB> + Decode<'v, DB>,
 {
-    // An unnamed statement also works through a transaction pooler.
-    let mut query = sqlx::query::<DB>(AssertSqlSafe(sql)).persistent(false);
-    for parameter in parameters {
-        query = match parameter {
-            Datum::Int(n) => query.bind(n),
-            Datum::Text(text) => query.bind(text),
-            Datum::Bytes(bytes) => query.bind(bytes),
-        };
-    }
     let datum = |row: &DB::Row, at: usize| {
         row.try_get(at)
             .map(Datum::Int)
+            .or_else(|_| row.try_get(at).map(|n: i32| Datum::Int(n.into())))
             .or_else(|_| row.try_get(at).map(Datum::Text))
             .or_else(|_| row.try_get(at).map(Datum::Bytes))
             .ok()
     };
-    let rows = query.fetch_all(connection).await?;
+    let rows = bound::<DB>(sql, parameters).fetch_all(connection).await?;
     Ok(rows.iter().map(|row| Row((0..row.len()).map(|at| datum(row, at)).collect::<Vec<_>>().into_iter())).collect())
 }

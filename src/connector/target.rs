@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Catalog, ExistingColumn, Rows};
+use super::{Cast, Catalog, ExistingColumn, Rows};
 use crate::error::{Error, ErrorKind, Result};
-use crate::mapping::Rule;
+use crate::mapping::{ColumnLayout, Rule};
 use crate::plan::Limits;
 use crate::value::{Cell, ColumnType};
 
@@ -40,6 +40,35 @@ pub trait Dialect: Send + Sync {
     fn limits(&self) -> &Limits;
 
     fn type_name(&self, ty: ColumnType) -> String;
+
+    /// For a column of the primary key.
+    fn key_type_name(&self, ty: ColumnType) -> String {
+        self.type_name(ty)
+    }
+
+    /// What follows the columns in CREATE TABLE.
+    fn table_options(&self) -> &'static str {
+        ""
+    }
+
+    /// Whether DDL ends the open transaction by committing it.
+    fn commits_at_ddl(&self) -> bool {
+        false
+    }
+
+    /// The index as a line of CREATE TABLE, on a store that cannot add it safely after the rows. Each
+    /// column comes with whether it is in the primary key.
+    fn inline_index(&self, _name: &str, _columns: &[(&ColumnLayout, bool)], _unique: bool) -> Option<String> {
+        None
+    }
+
+    /// Renames each table in turn. Together the statements must take effect whole or not at all.
+    fn rename_tables(&self, renames: &[(String, String)]) -> Vec<String> {
+        renames
+            .iter()
+            .map(|(from, to)| format!("ALTER TABLE {} RENAME TO {}", self.table(from), super::sql::quote(to)))
+            .collect()
+    }
 
     /// A table's quoted name, with its schema.
     fn table(&self, name: &str) -> String;
@@ -86,6 +115,9 @@ pub trait Session: Send {
     /// Runs one statement, with `$1`, `$2` for its parameters.
     async fn query(&mut self, sql: &str, parameters: Vec<Datum>) -> Result<Vec<Row>>;
 
+    /// Like [`Self::query`], for an UPDATE. Returns how many rows matched.
+    async fn change(&mut self, sql: &str, parameters: Vec<Datum>) -> Result<u64>;
+
     async fn execute(&mut self, sql: &str) -> Result<()>;
 
     async fn catalog(&mut self) -> Result<Catalog>;
@@ -108,7 +140,7 @@ pub struct LoadTable {
     pub columns: Vec<String>,
     pub types: Vec<ColumnType>,
     /// See [`ExistingColumn::cast`].
-    pub casts: Vec<Option<String>>,
+    pub casts: Vec<Option<Cast>>,
     pub key: Vec<usize>,
     pub write: Write,
 }
@@ -122,12 +154,14 @@ pub enum Write {
     ReplaceChildRows,
 }
 
-/// A trigger or a rule can drop a row without an error.
+/// A trigger or a rule can drop a row without an error, and an upsert passes over a row whose key
+/// equals ours only by its collation.
 pub(super) fn expect_rows(table: &LoadTable, sent: u64, stored: u64) -> Result<()> {
-    match sent == stored {
-        true => Ok(()),
-        false => Err(Error::new(ErrorKind::BadRow, format!("a trigger or rule on {} dropped the row", table.name))),
+    if sent == stored {
+        return Ok(());
     }
+    let or = if table.write == Write::Upsert { ", or it holds the key in another spelling" } else { "" };
+    Err(Error::new(ErrorKind::BadRow, format!("a trigger or rule on {} dropped the row{or}", table.name)))
 }
 
 /// The values that the ledger and the catalogue are made of.
@@ -151,11 +185,16 @@ impl Row {
         self.int() != 0
     }
 
+    /// Servers give the names in their catalogues as either.
     pub fn text(&mut self) -> String {
-        if let Some(Some(Datum::Text(text))) = self.0.next() { text } else { String::new() }
+        String::from_utf8(self.bytes()).unwrap_or_default()
     }
 
     pub fn bytes(&mut self) -> Vec<u8> {
-        if let Some(Some(Datum::Bytes(bytes))) = self.0.next() { bytes } else { Vec::new() }
+        match self.0.next() {
+            Some(Some(Datum::Bytes(bytes))) => bytes,
+            Some(Some(Datum::Text(text))) => text.into(),
+            _ => Vec::new(),
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::{PreparedTable, Survey};
 use crate::mapping::preview::Preview;
-use crate::mapping::{Origin, Outcome};
+use crate::mapping::{Misfit, Origin, Outcome};
 use crate::plan::naming::is_reserved;
 use crate::text::{brief_list, list, plural};
 use crate::value::FieldPath;
@@ -65,6 +65,20 @@ pub fn sample_checks(prepared: &PreparedTable, survey: &Survey) -> Vec<Check> {
     let preview = Preview::new(&prepared.mapping, schema);
     let causes: Vec<_> = preview.tally.iter().filter(|(cause, _)| cause.outcome != Outcome::Converted).collect();
     let mut checks = Vec::new();
+    let unnamed = Misfit::Unnamed.to_string();
+    let (mut columnless, mut causes): (Vec<_>, Vec<_>) =
+        causes.into_iter().partition(|(cause, _)| cause.reason == unnamed || cause.is_catch_all());
+    match columnless.first().filter(|_| columnless.len() > 3) {
+        Some((first, _)) => {
+            let fields = brief_list(columnless.iter().map(|(cause, _)| &cause.field));
+            let why = "Either they are new to the plan, or the table is as wide as the target allows";
+            checks.push(Check::warning(
+                format!("{name}: many fields have no column, so they are {}", first.outcome),
+                format!("{why}: {fields}"),
+            ));
+        }
+        None => causes.append(&mut columnless),
+    }
     for (cause, times) in causes.iter().take(MOST_CAUSES) {
         let title = format!("{}: {}", cause.place(name), cause.reason);
         checks.push(Check::warning(title, preview.describe(cause, *times)));
@@ -73,12 +87,21 @@ pub fn sample_checks(prepared: &PreparedTable, survey: &Survey) -> Vec<Check> {
         let fields = brief_list(rest.iter().map(|(cause, _)| &cause.field));
         checks.push(Check::warning(format!("{name}: {} more fields do not land plainly", rest.len()), fields));
     }
-    if causes.is_empty() && preview.tried > 0 {
+    if checks.is_empty() && preview.tried > 0 {
         checks.push(Check::passed(format!("{name}: {} tried, and all fit", plural(preview.tried, "document"))));
     }
     if let Some(first) = &schema.first_unreadable {
         let title = format!("{}: {} will be rejected", table.from, plural(schema.unreadable, "unreadable record"));
         checks.push(Check::warning(title, format!("The first is {first}")));
+    }
+    for path in table
+        .key
+        .iter()
+        .filter(|path| schema.root.at(path).is_some_and(|key| key.mix().len() > 1 && prepared.writes_into_existing()))
+    {
+        let detail =
+            "Only the usual type is written plainly. Check that the table spells the others as the preview does";
+        checks.push(Check::warning(format!("{name}: the key {path} has values of several types"), detail));
     }
     let is_absent = |path: &&FieldPath| schema.documents() > 0 && schema.root.at(path).is_none();
     let absent: Vec<_> = table.body.columns.iter().map(|column| &column.from).filter(is_absent).collect();

@@ -6,10 +6,10 @@ use super::ddl::drop_tables;
 use super::history::{job_of, jobs_of};
 use super::job::{Job, Record};
 use super::ledger::Ledger;
+use super::phases::run_ddl;
 use super::rejects::SideFile;
-use super::run::execute_all;
 use crate::connector::{Access, Catalog, Target};
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::plan::Table;
 use crate::text::plural;
 
@@ -18,7 +18,7 @@ pub struct Cleanup {
     pub losses: Vec<String>,
     jobs: Vec<Job>,
     tables: Vec<String>,
-    file: Option<SideFile>,
+    files: Vec<SideFile>,
     catalog: Catalog,
 }
 
@@ -42,32 +42,43 @@ impl Cleanup {
             let rejects =
                 if rejected > 0 { format!(", with {}", plural(rejected, "rejected document")) } else { String::new() };
             let unfinished = if job.done { "" } else { "; the copy is unfinished, and cannot be resumed afterwards" };
-            losses.push(format!("the ledger's record of {}{rejects}{unfinished}", job.name));
+            losses.push(format!(
+                "the ledger's record of {} from {}{rejects}{unfinished}",
+                job.name, job.record.plan_name
+            ));
             dropped.extend(
                 job.record
-                    .kept
+                    .leftovers
                     .iter()
+                    .chain(&job.record.aside)
                     .chain(job.working_tables())
                     .filter(|name| catalog.table(name).is_some())
                     .cloned(),
             );
         }
+        // A name that a job has given up may be in use by a later one.
+        let in_use = |name: &String| {
+            all.iter()
+                .filter(|job| !jobs.contains(job))
+                .any(|job| job.record.aside.iter().chain(job.working_tables()).any(|used| used == name))
+        };
+        let dropped: Vec<_> =
+            dropped.into_iter().filter(|name| !in_use(name)).collect::<indexmap::IndexSet<_>>().into_iter().collect();
         losses.extend(dropped.iter().map(|name| format!("the table {name}")));
-        let file = Some(SideFile::of(plan)).filter(|file| !jobs.is_empty() && file.0.exists());
-        losses.extend(file.iter().map(|file| format!("the file {}", file.0.display())));
-        Ok(Self { losses, jobs, tables: dropped, file, catalog })
+        let files: Vec<_> = jobs.iter().map(|job| SideFile::of(plan, job.id)).filter(|file| file.0.exists()).collect();
+        losses.extend(files.iter().map(|file| format!("the file {}", file.0.display())));
+        Ok(Self { losses, jobs, tables: dropped, files, catalog })
     }
 
     pub async fn apply(self, target: &dyn Target) -> Result<()> {
         let (mut session, ledger) = (target.session(Access::Write).await?, Ledger(target.dialect()));
         session.execute(ledger.0.begin()).await?;
+        run_ddl(&mut *session, &ledger, &drop_tables(&*ledger.0, self.tables.iter())).await?;
         for job in &self.jobs {
             ledger.remove_job(&mut *session, job.id).await?;
         }
-        execute_all(&mut *session, &drop_tables(&*ledger.0, self.tables.iter())).await?;
         ledger.drop_if_empty(&mut *session, &self.catalog).await?;
         session.execute("COMMIT").await?;
-        self.file
-            .map_or(Ok(()), |file| std::fs::remove_file(&file.0).context(format!("cannot remove {}", file.0.display())))
+        self.files.iter().try_for_each(SideFile::remove)
     }
 }

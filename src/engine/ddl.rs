@@ -3,13 +3,13 @@
 use super::job::{Action, Placement};
 use crate::connector::sql::{self, quote, quote_all};
 use crate::connector::{Catalog, Dialect};
-use crate::mapping::{Layout, TableLayout, TableRole};
+use crate::mapping::{IndexLayout, Layout, TableLayout, TableRole};
 use crate::plan::OWN_PREFIX;
 use crate::plan::naming::Names;
 
 #[derive(Clone, Debug, Default)]
 pub struct Ddl {
-    /// In one transaction with the job's entry in the ledger.
+    /// Creates the tables, or alters them for a changed plan.
     pub before: Vec<String>,
     /// Indexes, foreign keys and statistics. One that the data does not allow becomes a warning.
     pub after: Vec<String>,
@@ -28,10 +28,6 @@ pub struct DdlWriter<'a> {
 }
 
 impl DdlWriter<'_> {
-    fn tables(&self) -> impl DoubleEndedIterator<Item = (&TableLayout, &Placement)> {
-        self.layout.tables.iter().zip(self.placements)
-    }
-
     pub fn create(&mut self) -> Vec<String> {
         let mut statements = Vec::new();
         for (table, placement) in
@@ -42,20 +38,36 @@ impl DdlWriter<'_> {
                 let name = self.names.settle(&format!("{}_pkey", table.name));
                 constraints.push(format!("CONSTRAINT {} PRIMARY KEY ({})", quote(&name), quote_all(table.key_names())));
             }
-            constraints.extend(self.foreign_key(table, placement).filter(|_| !self.dialect.adds_foreign_keys_later()));
+            if !self.dialect.adds_foreign_keys_later() {
+                constraints.extend(self.foreign_key(table, placement));
+            }
+            for index in self.layout.indexes.iter().filter(|index| self.layout.tables[index.table].name == table.name) {
+                constraints.extend(self.inline_index(index));
+            }
             statements.push(sql::create_table(self.dialect, &placement.load_name, table, constraints));
         }
         statements
     }
 
+    fn inline_index(&self, index: &IndexLayout) -> Option<String> {
+        let table = &self.layout.tables[index.table];
+        let column = |name: &String| table.columns.iter().zip(0..).find(|(column, _)| column.name == *name);
+        let columns: Vec<_> =
+            index.columns.iter().filter_map(column).map(|(column, at)| (column, table.key.contains(&at))).collect();
+        // Such a name only has to be distinct within its table.
+        let number = self.layout.indexes.iter().position(|other| std::ptr::eq(other, index)).unwrap_or(0) + 1;
+        let name = Names::new(self.dialect.limits(), [""]).settle(&format!("{}_idx{number}", index.columns.join("_")));
+        self.dialect.inline_index(&name, &columns, index.unique)
+    }
+
     /// Only between two tables that the job makes: it would bind an existing table too.
-    fn foreign_key(&self, table: &TableLayout, placement: &Placement) -> Option<String> {
+    fn foreign_key(&mut self, table: &TableLayout, placement: &Placement) -> Option<String> {
         let TableRole::Child { parent, .. } = table.role else { return None };
         let (parent, parents_place) = (&self.layout.tables[parent], &self.placements[parent]);
         (placement.action != Action::Existing && parents_place.action != Action::Existing).then(|| {
             format!(
                 "CONSTRAINT {} FOREIGN KEY ({}) REFERENCES {} ({}) ON DELETE CASCADE",
-                quote(&Names::new(self.dialect.limits(), [""]).settle(&format!("{}_parent", table.name))),
+                quote(&self.names.settle(&format!("{}_parent", table.name))),
                 quote_all(table.key_names().take(parent.key.len())),
                 self.dialect.table(&parents_place.load_name),
                 quote_all(parent.key_names())
@@ -68,6 +80,9 @@ impl DdlWriter<'_> {
         let dialect = self.dialect;
         for index in self.layout.indexes.iter().filter(|index| self.placements[index.table].action != Action::Existing)
         {
+            if self.inline_index(index).is_some() {
+                continue;
+            }
             let placement = &self.placements[index.table];
             ddl.after.push(format!(
                 "CREATE {}INDEX {} ON {} ({})",
@@ -77,10 +92,10 @@ impl DdlWriter<'_> {
                 quote_all(&index.columns)
             ));
         }
-        for (table, placement) in self.tables() {
+        for (table, placement) in self.layout.tables.iter().zip(self.placements) {
             let name = dialect.table(&placement.load_name);
             match placement.action {
-                Action::Scratch => ddl.after.push(sql::drop_table(dialect, &placement.load_name)),
+                Action::Scratch => {}
                 Action::Existing => {
                     let existing = self.catalog.table(&placement.name);
                     ddl.after.extend(
@@ -100,14 +115,15 @@ impl DdlWriter<'_> {
                 }
             }
         }
+        let mut renames = Vec::new();
         for placement in self.placements.iter().filter(|placement| placement.action == Action::Replace) {
             if let Some(old) = self.catalog.table(&placement.name) {
-                let aside = self.names.settle(&format!("{OWN_PREFIX}old_{}", old.name));
-                ddl.swap.push(sql::rename_table(dialect, &old.name, &aside));
-                ddl.old_tables.push(aside);
+                ddl.old_tables.push(self.names.settle(&format!("{OWN_PREFIX}old_{}", old.name)));
+                renames.extend(ddl.old_tables.last().map(|aside| (old.name.clone(), aside.clone())));
             }
-            ddl.swap.push(sql::rename_table(dialect, &placement.load_name, &placement.name));
+            renames.push((placement.load_name.clone(), placement.name.clone()));
         }
+        ddl.swap = dialect.rename_tables(&renames);
         ddl
     }
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::Survey;
+use super::existing::child_tables;
 use crate::connector::{Catalog, Dialect, ExistingColumn, ExistingTable};
 use crate::error::Result;
 use crate::mapping::Rule;
-use crate::plan::{Body, Column, EXTRA, IfExists, MisfitRule, Place, Shape, Suggester, Table};
+use crate::plan::{Body, Child, Column, EXTRA, IfExists, MisfitRule, Place, Shape, Suggester, Table};
 use crate::schema::{Field, Schema};
 use crate::value::{FieldPath, Scalar, Segment};
 
@@ -52,6 +53,9 @@ impl Drafter {
     }
 
     fn adopt_body(&self, table: &mut Table, schema: &Schema, children: &[FieldPath], others: &[Table]) {
+        if table.if_exists != IfExists::Fail {
+            self.keep_child_tables(table, schema, children, others);
+        }
         if let Some(existing) = table.body_at(children).and_then(|body| self.existing(table, body)) {
             let open: Vec<_> = existing.columns.iter().filter(|real| !real.generated && real.name != EXTRA).collect();
             // A JSON or array column that is named after a nested field takes that field whole.
@@ -87,6 +91,37 @@ impl Drafter {
             table.body_at(children).map(|body| body.children.iter().map(|child| child.from.clone()).collect());
         for from in below.unwrap_or_default() {
             self.adopt_body(table, schema, &[children, &[from]].concat(), others);
+        }
+    }
+
+    /// A child table stays one even if these documents have no rows for it, so that its old rows go.
+    fn keep_child_tables(&self, table: &mut Table, schema: &Schema, children: &[FieldPath], others: &[Table]) {
+        let Some(parent) = table.body_at(children).map(|body| body.name.clone()) else { return };
+        for (existing, suffix, each) in child_tables(&self.catalog, &parent) {
+            let is_planned = others
+                .iter()
+                .chain([&*table])
+                .flat_map(|table| table.body.all())
+                .any(|body| body.name == existing.name);
+            let Some(body) = table.body_at_mut(children).filter(|_| !is_planned) else { continue };
+            let field =
+                body.columns.iter().find(|column| bare(&column.name) == bare(suffix)).map(|column| column.from.clone());
+            match field {
+                Some(path) => {
+                    let place = Place { children: children.into(), path };
+                    self.suggester.reshape(table, schema, &place, Some(Shape::Child(each)), others);
+                }
+                None => {
+                    let inner = Body { name: existing.name.clone(), unnamed: body.unnamed, ..Body::default() };
+                    body.children.push(Child {
+                        from: FieldPath::key(suffix),
+                        each,
+                        parent_key: Vec::new(),
+                        position: None,
+                        body: inner,
+                    });
+                }
+            }
         }
     }
 

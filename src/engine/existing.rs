@@ -1,9 +1,9 @@
 //! Fits a layout to tables that are already there. Such a table is never altered.
 
 use super::Check;
-use crate::connector::{Dialect, ExistingTable};
+use crate::connector::{Catalog, Dialect, ExistingTable};
 use crate::mapping::{Origin, TableLayout};
-use crate::plan::{EXTRA, MisfitRule, Unnamed};
+use crate::plan::{EXTRA, Each, MisfitRule, Unnamed};
 use crate::text::brief_list;
 use crate::value::{ColumnType, Scalar};
 
@@ -55,6 +55,23 @@ pub fn fit_layout(table: &mut TableLayout, existing: &ExistingTable, dialect: &d
         ));
     }
     checks
+}
+
+/// The tables that an earlier copy made as children of this one, each with what its name adds.
+pub(super) fn child_tables<'a>(
+    catalog: &'a Catalog,
+    parent: &'a str,
+) -> impl Iterator<Item = (&'a ExistingTable, &'a str, Each)> {
+    catalog.tables.iter().filter(move |table| table.references == [parent] && table.column(EXTRA).is_some()).filter_map(
+        move |table| {
+            let each = match table.unique_keys.first()?.last()?.as_str() {
+                "position" => Each::Element,
+                "key" => Each::Key,
+                _ => return None,
+            };
+            Some((table, table.name.strip_prefix(parent)?.strip_prefix('_')?, each))
+        },
+    )
 }
 
 /// Whether the table keeps the layout's key unique.

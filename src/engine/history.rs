@@ -1,6 +1,6 @@
 //! What earlier jobs mean for a table of a plan: whether one is this copy, and whether it can go on.
 
-use super::job::{Action, Job, Record};
+use super::job::{Action, Job, Phase, Record};
 use crate::connector::{Catalog, Dialect, sql};
 use crate::error::Result;
 use crate::mapping::{ColumnLayout, Layout, TableLayout};
@@ -14,17 +14,30 @@ pub fn jobs_of<'a>(jobs: &'a [Job], catalog: &Catalog, name: &str) -> Vec<&'a Jo
     named[named.iter().rposition(|job| job.made_its_table()).unwrap_or(0)..].into()
 }
 
+/// Whether some job that was started together with this one, or this one itself, is unfinished.
+pub fn run_is_open(job: &Job, all: &[Job]) -> bool {
+    all.iter().any(|other| other.record.run == job.record.run && !other.done)
+}
+
 /// The job that a plan's table stands for, as far as can be told without the source.
 pub fn job_of<'a>(jobs: &[&'a Job], plan_name: &str, table: &Table) -> Option<&'a Job> {
     let reads_the_same =
         |job: &&&Job| job.record.table().is_ok_and(|old| old.from == table.from && old.filter == table.filter);
+    let writes_the_same =
+        |job: &&&Job| job.record.table().is_ok_and(|old| (old.if_exists, &old.key) == (table.if_exists, &table.key));
     let newest = || jobs.iter().rev();
     let named = || newest().filter(|job| job.record.plan_name == plan_name);
-    named().find(reads_the_same).or_else(|| newest().find(reads_the_same)).or_else(|| named().next()).copied()
+    named()
+        .find(reads_the_same)
+        .or_else(|| newest().filter(writes_the_same).find(reads_the_same))
+        .or_else(|| named().next())
+        .copied()
 }
 
 pub enum Earlier<'a> {
     None,
+    /// A run stopped before this job had its tables.
+    Announced(&'a Job),
     /// The same documents under the same key.
     Same(&'a Job),
     /// This plan's job, from before a change that positions do not survive.
@@ -34,11 +47,13 @@ pub enum Earlier<'a> {
 }
 
 impl<'a> Earlier<'a> {
-    /// `wanted` has the plan's name, the source's identity and the filter. A `one_off` copy has no
-    /// plan that could be finished already.
-    pub fn find(jobs: &[&'a Job], wanted: &Record, table: &Table, one_off: bool) -> Result<Self> {
+    /// `wanted` has the plan's name, the source's identity and the filter.
+    pub fn find(jobs: &[&'a Job], wanted: &Record, table: &Table) -> Result<Self> {
         let mut found = Self::None;
-        for job in jobs.iter().rev().filter(|job| !(one_off && job.done)) {
+        for job in jobs.iter().rev() {
+            if job.record.phase == Phase::Announced {
+                return Ok(Self::Announced(job));
+            }
             let old = job.record.table()?;
             // Choosing another way to meet the finished table asks for another copy.
             if job.done && old.if_exists != table.if_exists && table.if_exists != IfExists::Fail {
@@ -58,7 +73,7 @@ impl<'a> Earlier<'a> {
     pub fn job(&self) -> Option<&'a Job> {
         match self {
             Self::None => None,
-            Self::Same(job) | Self::Changed(job, _) | Self::Unfinished(job) => Some(job),
+            Self::Announced(job) | Self::Same(job) | Self::Changed(job, _) | Self::Unfinished(job) => Some(job),
         }
     }
 }
@@ -89,7 +104,13 @@ pub struct Alterations {
 
 impl Alterations {
     /// Fails with the change that the rows already copied cannot follow.
-    pub fn between(job: &Job, old: &Layout, new: &Layout, dialect: &dyn Dialect) -> Result<Self, String> {
+    pub fn between(
+        job: &Job,
+        old: &Layout,
+        new: &Layout,
+        dialect: &dyn Dialect,
+        catalog: &Catalog,
+    ) -> Result<Self, String> {
         let outline = |layout: &Layout| {
             layout.tables.iter().map(|table| (table.name.clone(), table.role.clone())).collect::<Vec<_>>()
         };
@@ -123,7 +144,14 @@ impl Alterations {
                     }
                     None => {
                         alterations.added.push((at, name.clone()));
-                        vec![sql::add_column(dialect, &placement.load_name, name, ty)]
+                        let is_there = catalog
+                            .table(&placement.load_name)
+                            .and_then(|table| table.column(name))
+                            .is_some_and(|real| dialect.commits_at_ddl() && real.declared == dialect.type_name(ty));
+                        (!is_there)
+                            .then(|| sql::add_column(dialect, &placement.load_name, name, ty))
+                            .into_iter()
+                            .collect()
                     }
                 };
                 alterations.statements.extend(statements);

@@ -31,10 +31,28 @@ pub struct Record {
     pub tables: Vec<Placement>,
     /// Generated keys count on from here.
     pub key_base: i64,
-    /// Replaced tables that stay because documents were rejected, parents first.
-    pub kept: Vec<String>,
+    /// The same for jobs that were started together.
+    pub run: i64,
+    pub phase: Phase,
+    /// Tables of the job that this one restarts, until they have been dropped.
+    pub doomed: Vec<String>,
+    /// The names that replaced tables were given, parents first. They stay if documents were rejected.
+    pub aside: Vec<String>,
+    /// Tables that restarted jobs have left for `cleanup`.
+    pub leftovers: Vec<String>,
     /// Indexes and foreign keys that the data did not allow.
     pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    /// It has no ranges yet, and its tables may be partly there.
+    #[default]
+    Announced,
+    Loading,
+    /// The swap has begun. It happens whole or not at all.
+    Swapping,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +92,10 @@ impl Record {
         file.parse()?.tables.pop().ok_or_else(|| Error::other("the plan in the ledger has no table"))
     }
 
+    pub fn reads_the_same(&self, other: &Self) -> bool {
+        (&self.source, &self.filter) == (&other.source, &other.filter)
+    }
+
     pub fn hash_filter(selection: &Selection) -> Option<String> {
         selection.filter.as_ref().map(|filter| format!("{:016x}", xxhash_rust::xxh3::xxh3_64(filter.as_bytes())))
     }
@@ -91,13 +113,15 @@ impl Job {
 
     /// The tables that only the job itself needs, parents first.
     pub fn working_tables(&self) -> impl DoubleEndedIterator<Item = &String> {
-        let is_working = |table: &&Placement| !self.done && matches!(table.action, Action::Replace | Action::Scratch);
+        let is_working =
+            |table: &&Placement| table.action == Action::Scratch || (table.action == Action::Replace && !self.done);
         self.record.tables.iter().filter(is_working).map(|table| &table.load_name)
     }
 
     /// Whether the rows of earlier jobs with this name are gone because of this one.
     pub fn made_its_table(&self) -> bool {
         let action = self.record.tables.first().map(|table| table.action);
-        action == Some(Action::Create) || (self.done && action == Some(Action::Replace))
+        (action == Some(Action::Create) && self.record.phase > Phase::Announced)
+            || (self.done && action == Some(Action::Replace))
     }
 }

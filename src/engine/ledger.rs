@@ -19,7 +19,9 @@ const FORMAT: i64 = 1;
 const JOBS: &str = "_migrate_tui_jobs";
 const RANGES: &str = "_migrate_tui_ranges";
 const REJECTS: &str = "_migrate_tui_rejects";
-const REJECTS_PER_STATEMENT: usize = 64;
+
+/// Rejects are inserted up to 64 at a time, unless they come to more than this.
+const STATEMENT_BYTES: usize = 1 << 20;
 
 /// How far one range has come.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,18 +50,20 @@ impl Ledger {
         catalog.table(JOBS).is_some()
     }
 
-    pub fn may_write(catalog: &Catalog) -> bool {
-        catalog.table(JOBS).map_or(catalog.can_create, |jobs| jobs.can_insert)
+    /// None where the target does not tell.
+    pub fn may_write(catalog: &Catalog) -> Option<bool> {
+        catalog.table(JOBS).map_or(catalog.can_create, |jobs| Some(jobs.cannot_insert.is_none()))
     }
 
     pub fn create_statements(&self) -> Vec<String> {
         let [int, text, bytes] =
             [Scalar::BigInt, Scalar::Text, Scalar::Bytes].map(|ty| self.0.type_name(ColumnType::One(ty)));
+        let name = self.0.key_type_name(ColumnType::TEXT);
         let tables = [
             (
                 JOBS,
                 format!(
-                    "id {int} PRIMARY KEY, format {int}, name {text}, generation {int}, done {int}, record {text}, UNIQUE (name, generation)"
+                    "id {int} PRIMARY KEY, format {int}, name {name}, generation {int}, done {int}, record {text}, UNIQUE (name, generation)"
                 ),
             ),
             (
@@ -75,7 +79,14 @@ impl Ledger {
                 ),
             ),
         ];
-        tables.map(|(name, columns)| format!("CREATE TABLE IF NOT EXISTS {} ({columns})", self.0.table(name))).into()
+        // The jobs table comes last, since a ledger counts as there once that is.
+        tables
+            .into_iter()
+            .rev()
+            .map(|(name, columns)| {
+                format!("CREATE TABLE IF NOT EXISTS {} ({columns}){}", self.0.table(name), self.0.table_options())
+            })
+            .collect()
     }
 
     /// Oldest first.
@@ -109,32 +120,39 @@ impl Ledger {
             .collect()
     }
 
-    pub async fn add_job(&self, session: &mut dyn Session, job: &Job, ranges: Vec<KeyRange>) -> Result<()> {
+    pub async fn add_job(&self, session: &mut dyn Session, job: &Job) -> Result<()> {
         let sql = format!("INSERT INTO {} VALUES ($1, {FORMAT}, $2, $3, 0, $4)", self.0.table(JOBS));
         session
             .query(&sql, vec![Int(job.id), Text(job.name.clone()), Int(job.generation), Text(to_json(&job.record)?)])
-            .await?;
+            .await
+            .map(drop)
+    }
+
+    pub async fn add_ranges(&self, session: &mut dyn Session, job: i64, ranges: Vec<KeyRange>) -> Result<()> {
         let sql = format!(
             "INSERT INTO {} ({CHECKPOINT}) VALUES ($1, $2, 0, $3, $4, NULL, 0, 0, 0, '[]')",
             self.0.table(RANGES)
         );
         for (part, range) in (0..).zip(ranges) {
-            session.query(&sql, vec![Int(job.id), Int(part), Bytes(range.lower.0), Bytes(range.upper.0)]).await?;
+            session.query(&sql, vec![Int(job), Int(part), Bytes(range.lower.0), Bytes(range.upper.0)]).await?;
         }
         Ok(())
     }
 
     /// Fails if the job was finished or removed by another run.
     pub async fn update_job(&self, session: &mut dyn Session, job: &Job) -> Result<()> {
-        let sql =
-            format!("UPDATE {} SET done = $1, record = $2 WHERE id = $3 AND done = 0 RETURNING id", self.0.table(JOBS));
-        let updated = session.query(&sql, vec![Int(job.done.into()), Text(to_json(&job.record)?), Int(job.id)]).await?;
-        if updated.is_empty() { Err(taken_over()) } else { Ok(()) }
+        let sql = format!("UPDATE {} SET done = $1, record = $2 WHERE id = $3 AND done = 0", self.0.table(JOBS));
+        let updated =
+            session.change(&sql, vec![Int(job.done.into()), Text(to_json(&job.record)?), Int(job.id)]).await?;
+        if updated == 0 { Err(taken_over()) } else { Ok(()) }
     }
 
     /// The job as it stands, once any transaction that is changing it has ended.
     pub async fn lock_job(&self, session: &mut dyn Session, job: &Job) -> Result<Option<Job>> {
-        let sql = format!("UPDATE {} SET done = done WHERE id = $1 RETURNING done, record", self.0.table(JOBS));
+        session
+            .change(&format!("UPDATE {} SET done = done WHERE id = $1", self.0.table(JOBS)), vec![Int(job.id)])
+            .await?;
+        let sql = format!("SELECT done, record FROM {} WHERE id = $1", self.0.table(JOBS));
         let current = |mut row: Row| Ok(Job { done: row.flag(), record: from_json(&row.text())?, ..job.clone() });
         session.query(&sql, vec![Int(job.id)]).await?.pop().map(current).transpose()
     }
@@ -173,11 +191,10 @@ impl Ledger {
 
     /// Where the range really is. It waits for a commit whose reply was lost, by taking the row's lock.
     pub async fn reread(&self, session: &mut dyn Session, known: &Checkpoint) -> Result<Checkpoint> {
-        let sql = format!(
-            "UPDATE {} SET epoch = epoch WHERE job = $1 AND part = $2 AND epoch = $3 RETURNING {CHECKPOINT}",
-            self.0.table(RANGES)
-        );
-        let mut rows = session.query(&sql, vec![Int(known.job), Int(known.part), Int(known.epoch)]).await?;
+        let (ranges, ours) = (self.0.table(RANGES), "job = $1 AND part = $2 AND epoch = $3");
+        let parameters = vec![Int(known.job), Int(known.part), Int(known.epoch)];
+        session.change(&format!("UPDATE {ranges} SET epoch = epoch WHERE {ours}"), parameters.clone()).await?;
+        let mut rows = session.query(&format!("SELECT {CHECKPOINT} FROM {ranges} WHERE {ours}"), parameters).await?;
         checkpoint(rows.pop().ok_or_else(taken_over)?)
     }
 
@@ -185,7 +202,7 @@ impl Ledger {
     pub async fn advance(&self, session: &mut dyn Session, from: &Checkpoint, to: &Checkpoint) -> Result<()> {
         let sql = format!(
             "UPDATE {} SET reached = $1, done = $2, documents = $3, rejected = $4, tally = $5 \
-             WHERE job = $6 AND part = $7 AND epoch = $8 AND documents = $9 AND done = 0 RETURNING part",
+             WHERE job = $6 AND part = $7 AND epoch = $8 AND documents = $9 AND done = 0",
             self.0.table(RANGES)
         );
         let parameters = vec![
@@ -199,7 +216,7 @@ impl Ledger {
             Int(from.epoch),
             Int(from.read.cast_signed()),
         ];
-        if session.query(&sql, parameters).await?.is_empty() { Err(taken_over()) } else { Ok(()) }
+        if session.change(&sql, parameters).await? == 0 { Err(taken_over()) } else { Ok(()) }
     }
 
     pub async fn add_rejects(&self, session: &mut dyn Session, job: i64, rejects: Vec<Reject>) -> Result<()> {
@@ -225,7 +242,13 @@ impl Ledger {
                     Int(length),
                 ]
             };
-            let parameters: Vec<_> = rejects.by_ref().take(REJECTS_PER_STATEMENT).flat_map(values).collect();
+            let mut bytes = 0;
+            let mut fits = |reject: &Reject| {
+                let is_first = bytes == 0;
+                bytes += reject.bytes().len().max(STATEMENT_BYTES / 64);
+                is_first || bytes <= STATEMENT_BYTES
+            };
+            let parameters: Vec<_> = std::iter::from_fn(|| rejects.next_if(&mut fits)).flat_map(values).collect();
             let row = |at: usize| format!("({})", list((1..=WIDTH).map(|column| format!("${}", at * WIDTH + column))));
             let sql = format!(
                 "INSERT INTO {} VALUES {}",

@@ -61,8 +61,8 @@ pub struct TableProgress {
     /// Documents that earlier runs dealt with.
     pub read_before: u64,
     pub(super) warnings: Vec<String>,
-    /// Replaced tables that stay until `cleanup`.
-    pub(super) kept: Vec<String>,
+    /// The names that replaced tables were given.
+    pub(super) aside: Vec<String>,
     pub(super) sightings: FxHashMap<Cause, Sighting>,
 }
 
@@ -181,7 +181,7 @@ impl TableProgress {
             ranges: prepared.checkpoints.iter().map(RangeProgress::at).collect(),
             read_before: prepared.already_read(),
             warnings: prepared.job.record.warnings.clone(),
-            kept: prepared.job.record.kept.clone(),
+            aside: prepared.job.record.aside.clone(),
             sightings: FxHashMap::default(),
         }
     }
@@ -193,8 +193,9 @@ impl TableProgress {
     /// What the operator should know of the finished table.
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let kept = self
-            .kept
+            .aside
             .iter()
+            .filter(|_| self.state == TableState::Done && self.books().rejected > 0)
             .map(|old| format!("documents were rejected, so the old table stays as {old} until `cleanup`"));
         self.warnings.iter().cloned().chain(kept)
     }

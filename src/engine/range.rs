@@ -109,7 +109,7 @@ impl RangeCopy<'_> {
                 pending.tally.merge(&tally);
                 pending.position = std::mem::take(&mut mapped.batch.position);
                 if table.table.withholds_fields() && !rejects.is_empty() {
-                    let file = SideFile::of(&self.shared.prepared.options.plan_path);
+                    let file = SideFile::of(&self.shared.prepared.options.plan_path, pending.job);
                     rejects = spawn_blocking(move || file.take_bodies(rejects)).await??;
                 }
                 ledger.add_rejects(session, pending.job, rejects).await?;

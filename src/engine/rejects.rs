@@ -56,8 +56,17 @@ impl Reject {
 pub(super) struct SideFile(pub PathBuf);
 
 impl SideFile {
-    pub fn of(plan: &Path) -> Self {
-        Self(plan.with_extension("rejects"))
+    /// Each job has its own, since one plan can be run on several targets.
+    pub fn of(plan: &Path, job: i64) -> Self {
+        Self(plan.with_extension(format!("{job:016x}.rejects")))
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        if self.0.exists() {
+            std::fs::remove_file(&self.0).context(format!("cannot remove {}", self.0.display()))
+        } else {
+            Ok(())
+        }
     }
 
     /// The bodies are on disk before the ledger refers to them. A crash between leaves unused bytes.
@@ -97,7 +106,7 @@ impl SideFile {
 pub struct RejectReader {
     session: Box<dyn Session>,
     ledger: Ledger,
-    file: SideFile,
+    plan: PathBuf,
     /// For each table of the plan: its job if it has run, and how far that has been read.
     cursors: Vec<Option<(i64, (i64, i64))>>,
 }
@@ -110,7 +119,7 @@ impl RejectReader {
         let cursor = |table: &Table| {
             Some((job_of(&jobs_of(&jobs, &catalog, &table.body.name), &Record::name_of(plan), table)?.id, (-1, -1)))
         };
-        Ok(Self { cursors: tables.iter().map(cursor).collect(), session, ledger, file: SideFile::of(plan) })
+        Ok(Self { cursors: tables.iter().map(cursor).collect(), session, ledger, plan: plan.into() })
     }
 
     pub fn has_run(&self) -> bool {
@@ -126,7 +135,7 @@ impl RejectReader {
             .await?;
         for reject in &mut page {
             *after = (reject.part, reject.ordinal);
-            self.file.fetch_body(reject)?;
+            SideFile::of(&self.plan, *job).fetch_body(reject)?;
         }
         Ok(page)
     }

@@ -7,20 +7,15 @@ use std::time::Instant;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 
-use super::ddl::drop_tables;
-use super::job::Job;
-use super::ledger::{Checkpoint, Ledger, taken_over};
+use super::ledger::{Checkpoint, Ledger};
 use super::range::RangeCopy;
 use super::retry::Retry;
-use super::{Ending, Prepared, PreparedTable, Progress, RangeProgress, RangeState, Stage, TableState};
+use super::{Ending, Prepared, PreparedTable, Progress, RangeProgress, RangeState, Stage, TableState, phases};
 use crate::connector::{Access, Session};
-use crate::error::{Context, Error, Reaction, Result};
+use crate::error::{Context, Error, Result};
 
 /// For all batches between reading and commit, documents and rows together.
 const BUDGET_KIB: u32 = 36 << 10;
-const DOCUMENTS_PER_RANGE: u64 = 25_000;
-const BYTES_PER_RANGE: u64 = 32 << 20;
-const RANGES_PER_WORKER: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Goal {
@@ -123,11 +118,14 @@ impl Shared {
     async fn run(self: Arc<Self>, goal: Goal) -> Result<Ending> {
         let tables = &self.prepared.tables;
         let (mut spare, mut waves) = (None, vec![VecDeque::new(); tables.len()]);
+        let mut retry = Retry::default();
+        while let Some(Err(error)) = self.unless_stopped(self.announce(&mut spare)).await {
+            self.wait(&mut retry, error, |_| ()).await?;
+        }
         for (at, table) in tables.iter().enumerate().filter(|(_, table)| table.stage != Stage::Finished) {
             let mut retry = Retry::default();
             let checkpoints = loop {
-                match self.unless_stopped(self.open_job(&mut spare, table, waves.iter().all(VecDeque::is_empty))).await
-                {
+                match self.unless_stopped(self.open(&mut spare, table)).await {
                     None => return Ok(Ending::Stopped),
                     Some(Ok(checkpoints)) => break checkpoints,
                     Some(Err(error)) => self.wait(&mut retry, error.at(&table.job.name), |_| ()).await?,
@@ -181,40 +179,19 @@ impl Shared {
         Ok(())
     }
 
-    /// Creates or alters the job's tables and takes its ranges, all in one transaction.
-    async fn open_job(&self, spare: &mut Spare, table: &PreparedTable, is_first: bool) -> Result<Vec<Checkpoint>> {
-        let (prepared, job) = (&self.prepared, &table.job);
-        let mut ranges = Vec::new();
-        if table.stage == Stage::Fresh {
-            let wanted = (table.details.documents.unwrap_or(0) / DOCUMENTS_PER_RANGE)
-                .max(table.details.bytes.unwrap_or(0) / BYTES_PER_RANGE);
-            let most = if table.in_order || prepared.workers == 1 { 1 } else { prepared.workers * RANGES_PER_WORKER };
-            ranges = prepared.stores.source.split(&table.selection, (wanted as usize).clamp(1, most)).await?;
+    async fn announce(&self, spare: &mut Spare) -> Result<()> {
+        if self.prepared.tables.iter().any(|table| table.stage == Stage::Fresh) {
+            let mut session = self.session(spare).await?;
+            phases::announce(&mut *session, &self.ledger, &self.prepared).await?;
+            *spare = Some(session);
         }
+        Ok(())
+    }
+
+    async fn open(&self, spare: &mut Spare, table: &PreparedTable) -> Result<Vec<Checkpoint>> {
+        let ranges = phases::split(&self.prepared, table).await?;
         let mut session = self.session(spare).await?;
-        session.execute(self.ledger.0.begin()).await?;
-        if is_first && prepared.needs_ledger {
-            execute_all(&mut *session, &[prepared.setup.clone(), self.ledger.create_statements()].concat()).await?;
-        }
-        // The job is found as it should become if an earlier attempt committed, but its reply was lost.
-        match self.ledger.lock_job(&mut *session, job).await? {
-            Some(found) if found == *job || found.done => {}
-            Some(_) => {
-                execute_all(&mut *session, &table.ddl.before).await?;
-                self.ledger.update_job(&mut *session, job).await?;
-            }
-            None if table.stage == Stage::Resumed => return Err(taken_over()),
-            None => {
-                if let Some(old) = table.supersedes {
-                    self.ledger.remove_job(&mut *session, old).await?;
-                }
-                let added = self.ledger.add_job(&mut *session, job, ranges).await;
-                added.map_err(|error| if error.reaction() == Reaction::Reject { taken_over() } else { error })?;
-                execute_all(&mut *session, &table.ddl.before).await?;
-            }
-        }
-        let checkpoints = self.ledger.take_over(&mut *session, job.id).await?;
-        session.execute("COMMIT").await?;
+        let checkpoints = phases::open(&mut *session, &self.ledger, table, ranges).await?;
         *spare = Some(session);
         Ok(checkpoints)
     }
@@ -267,44 +244,15 @@ impl Shared {
         Ok(())
     }
 
-    /// Indexes, the swap and the end of the job, in one transaction.
     async fn finish(&self, spare: &mut Spare, at: usize) -> Result<()> {
-        let table = &self.prepared.tables[at];
+        let has_rejects = self.progress.borrow().tables[at].books().rejected > 0;
         let mut session = self.session(spare).await?;
-        session.execute(self.ledger.0.begin()).await?;
-        let mut job: Job = self.ledger.lock_job(&mut *session, &table.job).await?.ok_or_else(taken_over)?;
-        if !job.done {
-            for statement in &table.ddl.after {
-                match session.execute(&format!("SAVEPOINT step; {statement}; RELEASE SAVEPOINT step")).await {
-                    Err(error) if error.reaction() == Reaction::Reject => {
-                        session.execute("ROLLBACK TO SAVEPOINT step; RELEASE SAVEPOINT step").await?;
-                        job.record.warnings.push(format!("the data does not allow `{statement}`: {}", error.message));
-                    }
-                    done => done?,
-                }
-            }
-            execute_all(&mut *session, &table.ddl.swap).await?;
-            if self.progress.borrow().tables[at].books().rejected > 0 {
-                job.record.kept.extend_from_slice(&table.ddl.old_tables);
-            } else {
-                execute_all(&mut *session, &drop_tables(&*self.ledger.0, table.ddl.old_tables.iter())).await?;
-            }
-            job.done = true;
-            self.ledger.update_job(&mut *session, &job).await?;
-        }
-        session.execute("COMMIT").await?;
+        let job = phases::finish(&mut *session, &self.ledger, &self.prepared.tables[at], has_rejects).await?;
         *spare = Some(session);
         self.progress.send_modify(|progress| {
             let table = &mut progress.tables[at];
-            (table.state, table.warnings, table.kept) = (TableState::Done, job.record.warnings, job.record.kept);
+            (table.state, table.warnings, table.aside) = (TableState::Done, job.record.warnings, job.record.aside);
         });
         Ok(())
     }
-}
-
-pub(super) async fn execute_all(session: &mut dyn Session, statements: &[String]) -> Result<()> {
-    for statement in statements {
-        session.execute(statement).await?;
-    }
-    Ok(())
 }

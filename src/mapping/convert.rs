@@ -40,7 +40,7 @@ impl fmt::Display for Misfit {
         match self {
             Self::WrongKind(kind, scalar) => write!(f, "{kind} in a column of type {scalar}"),
             Self::Inexact(scalar) => write!(f, "{scalar} cannot hold the value exactly"),
-            Self::OutOfRange(scalar) => write!(f, "the value is too large for {scalar}"),
+            Self::OutOfRange(scalar) => write!(f, "the value is out of range for {scalar}"),
             Self::NotANumber => f.write_str("the target cannot hold NaN"),
             Self::Nul => f.write_str("the target cannot hold text with a NUL character"),
             Self::HoldsSeparator => f.write_str("an element is null, empty or holds the separator"),
@@ -86,6 +86,7 @@ impl Converter<'_> {
     fn json<'a>(&self, value: Value<'_>, wrap: bool, scratch: &'a mut Vec<u8>) -> Converted<'a> {
         scratch.clear();
         let mut writer = JsonWriter::new(scratch, JsonStyle::Plain);
+        writer.numbers = self.limits.json_numbers;
         writer.raw(if wrap { "[" } else { "" });
         writer.value(value)?;
         writer.raw(if wrap { "]" } else { "" });
@@ -122,7 +123,7 @@ impl Converter<'_> {
                 self.text(key::spell(value, self.rule.usual)?, scalar)
             }
             (Value::String(text), Scalar::Text) if self.rule.usual.is_none() => self.text(text.into(), scalar),
-            (Value::Double(n), Scalar::Double) if !n.is_nan() => Ok(Cell::Double(n)),
+            (Value::Double(n), Scalar::Double) if n.is_finite() => Ok(Cell::Double(n)),
             (Value::Int32(n), Scalar::BigInt) => Ok(Cell::Int(n.into())),
             (Value::Int64(n), Scalar::BigInt) => Ok(Cell::Int(n)),
             (Value::Boolean(flag), Scalar::Boolean) => Ok(Cell::Bool(flag)),
@@ -193,7 +194,7 @@ impl Converter<'_> {
     }
 
     fn instant(&mut self, instant: time::Instant, scalar: Scalar) -> Converted<'static> {
-        if instant.timestamp_micros() < self.limits.earliest_micros {
+        if !self.limits.micros.contains(&instant.timestamp_micros()) {
             return Err(Misfit::OutOfRange(scalar));
         }
         let (cell, exact) = match scalar {
@@ -213,6 +214,7 @@ impl Converter<'_> {
         let too_large = Misfit::OutOfRange(scalar);
         match (number, scalar) {
             (Number::Double(n), _) if n.is_nan() && !self.limits.nan => Err(Misfit::NotANumber),
+            (Number::Double(n), _) if n.is_infinite() && !self.limits.infinity => Err(too_large),
             (Number::Double(n), Scalar::Real | Scalar::Double | Scalar::Decimal) if !n.is_finite() => {
                 Ok(Cell::Double(n))
             }

@@ -248,10 +248,10 @@ fn lay_out(
 ) -> TableLayout {
     let key = (0..columns.len()).collect();
     columns.extend(body.columns.iter().map(|column| {
-        let ty = if matches!(column.ty, ColumnType::Array(_)) && !limits.native_arrays {
-            ColumnType::JSON_ARRAY
-        } else {
-            column.ty
+        let ty = match column.ty {
+            ColumnType::Array(_) if !limits.native_arrays => ColumnType::JSON_ARRAY,
+            ColumnType::One(Scalar::Decimal) => ColumnType::One(limits.decimal),
+            ty => ty,
         };
         let rule = Rule { misfit: column.misfit, join: column.join.clone(), ..Rule::plain(ty, column.usual, false) };
         ColumnLayout { name: column.name.clone(), origin: Origin::Field(column.from.clone()), rule }
@@ -283,7 +283,7 @@ fn check(body: &Body, limits: &Limits) -> Result<Names> {
     let mut names = Names::new(limits, limits.system_columns.iter().chain(&[EXTRA]));
     for Column { name, ty, join, .. } in &body.columns {
         if !names.take(name) {
-            return wrong(format!("the column name `{name}` is already taken"));
+            return wrong(format!("the column name `{name}` is already taken, or not allowed in the target"));
         }
         if join.as_ref().is_some_and(|separator| separator.is_empty() || !ty.is_text()) {
             return wrong(format!("to join, column {name} must be text and the separator must not be empty"));

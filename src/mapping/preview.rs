@@ -37,13 +37,7 @@ impl Preview {
     }
 
     pub fn describe(&self, cause: &Cause, count: u64) -> String {
-        let tried = if self.partial { ", the first and the awkward ones" } else { "" };
-        format!(
-            "{} {} ({} tried{tried})",
-            self.times(count),
-            cause.outcome,
-            crate::text::plural(self.tried, "document")
-        )
+        format!("{} {} ({} tried)", self.times(count), cause.outcome, crate::text::plural(self.tried, "document"))
     }
 
     pub fn new(mapping: &Mapping, schema: &Schema) -> Self {

@@ -65,21 +65,30 @@ pub struct Names {
     /// The last number given to each wanted name, so that many clashes stay cheap.
     numbered: FxHashMap<String, usize>,
     max_bytes: usize,
+    greatest_character: char,
 }
 
 impl Names {
     pub fn new<S: AsRef<str>>(limits: &Limits, taken: impl IntoIterator<Item = S>) -> Self {
         let taken = taken.into_iter().map(|name| name.as_ref().to_lowercase()).collect();
-        Self { taken, numbered: FxHashMap::default(), max_bytes: limits.name_bytes }
+        Self {
+            taken,
+            numbered: FxHashMap::default(),
+            max_bytes: limits.name_bytes,
+            greatest_character: limits.greatest_name_character,
+        }
     }
 
     /// Takes `name` exactly, if it is free and short enough.
     pub fn take(&mut self, name: &str) -> bool {
-        name.len() <= self.max_bytes && self.taken.insert(name.to_lowercase())
+        name.len() <= self.max_bytes
+            && name.chars().all(|c| c <= self.greatest_character)
+            && self.taken.insert(name.to_lowercase())
     }
 
     /// Takes `wanted` or the nearest free name. A long name ends in a hash of the whole of it.
     pub fn settle(&mut self, wanted: &str) -> String {
+        let wanted = &wanted.replace(|c| c > self.greatest_character, "_");
         let mut name = self.shorten(wanted.into());
         while !self.take(&name) {
             let number = self.numbered.entry(wanted.to_lowercase()).or_insert(1);

@@ -143,12 +143,12 @@ impl Suggester {
         let mut keep = vec![true; body.columns.len()];
         for (rank, at) in by_use.into_iter().enumerate() {
             let column = &body.columns[at];
-            // A long value moves out of the page and leaves a pointer.
+            let (least, most) = self.limits.long_value_bytes.clone().into_inner();
             bytes += match column.ty {
                 ColumnType::One(Scalar::BigInt | Scalar::Double | Scalar::Boolean | Scalar::Timestamp { .. }) => 8,
                 _ => field(column)
                     .and_then(|field| field.text_bytes)
-                    .map_or(24, |span| (span.max + 1).next_multiple_of(8).min(24)),
+                    .map_or(most, |span| (span.max + 1).next_multiple_of(8).clamp(least, most)),
             };
             keep[at] = rank < room && self.limits.row_bytes.is_none_or(|most| bytes <= most);
         }

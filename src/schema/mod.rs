@@ -11,6 +11,9 @@ use crate::value::{Document, DocumentBuf, Value};
 const KEPT_DOCUMENTS: usize = 500;
 const KEPT_BYTES: usize = 2 << 20;
 
+/// Fewer ordinary ones are kept where they are wide, so that a preview stays instant.
+const KEPT_VALUES: usize = 16_000;
+
 /// Fields tracked for one collection. Further ones are counted together, and land in `_extra`.
 const MAX_FIELDS: usize = 50_000;
 
@@ -56,7 +59,8 @@ impl Schema {
         if walked.is_err() {
             self.observe_unreadable("malformed BSON, or text that is not UTF-8".into());
         }
-        if !self.ordinary.offer(document) && (walk.novel || walked.is_err()) {
+        let is_wanted = self.ordinary.documents.len() < (KEPT_VALUES / self.root.fields.len().max(1)).max(4);
+        if !(is_wanted && self.ordinary.offer(document)) && (walk.novel || walked.is_err()) {
             self.awkward.offer(document);
         }
     }

@@ -325,12 +325,13 @@ impl App {
         }
         if (&before.source, &before.target) == (&self.draft.plan.source, &self.draft.plan.target) {
             self.plan_replaced();
+            self.say(Ink::Text, "Took the edited plan. u undoes the changes to its tables, and Ctrl-S saves");
         } else {
+            self.draft.forget_history();
             self.connect = Connect::new(&self.draft.plan, std::mem::take(&mut self.connect.recent));
             self.go(Screen::Connect);
             self.connect_both();
         }
-        self.say(Ink::Text, "Took the edited plan. u undoes that, Ctrl-S saves");
     }
 
     /// After a change that may have touched any table.

@@ -127,6 +127,10 @@ impl Draft {
         self.history.push((change, self.plan.tables.clone()));
     }
 
+    pub fn forget_history(&mut self) {
+        self.history.clear();
+    }
+
     pub fn can_undo(&self) -> bool {
         !self.history.is_empty()
     }

@@ -187,7 +187,7 @@ pub const KEYMAP: &[Binding] = {
         bind(&[Review], &[Char('w')], A::WriteSql, "", "Write the SQL to a file beside the plan"),
 
         bind(&[Run], &[Code(K::Enter)], A::Open, "see documents", "Show the documents of the error group"),
-        bind(&[Run], &[Char('p')], A::Pause, "pause", "Pause, or go on"),
+        bind(&[Run], &[Char('p')], A::Pause, "pause/go on", "Pause, or go on"),
         bind(&[Run], &[Char('s')], A::Stop, "stop", "Commit the open batches and stop"),
         bind(&[Run], &[Char('r')], A::Resume, "resume", "Go on with a run that has stopped"),
         bind(&[Run], &[Char('q')], A::Quit, "quit", "Quit, and leave the summary in the scrollback"),

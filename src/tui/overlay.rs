@@ -245,7 +245,14 @@ impl App {
             Purpose::Rename => self.edit(Edit::Rename(answer.into()))?,
             Purpose::RenameTable => self.edit(Edit::RenameTable(answer.into()))?,
             Purpose::Type => self.edit(Edit::Retype(answer.parse().map_err(Error::other)?))?,
-            Purpose::Where(collection) => self.set_where(&collection, answer),
+            Purpose::Where(collection) => {
+                let filter = Some(crate::plan::expand(answer)?).filter(|filter| !filter.is_empty());
+                filter
+                    .map(|filter| crate::value::parse_document(&filter))
+                    .transpose()
+                    .map_err(|cause| Error::other(cause).advise("Keys need quotes, as in the example"))?;
+                self.set_where(&collection, answer);
+            }
             Purpose::Workers => {
                 let workers: std::num::NonZeroU16 =
                     answer.parse().map_err(|_| Error::other("Give a whole number above 0"))?;

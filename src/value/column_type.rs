@@ -72,6 +72,9 @@ impl Scalar {
         match (self, wider) {
             (Self::SmallInt, Self::Integer) | (Self::SmallInt | Self::Integer, Self::BigInt | Self::Double) => true,
             (Self::VarChar { characters: narrow }, Self::VarChar { characters: wide }) => narrow <= wide,
+            (_, Self::FixedDecimal { precision, scale }) => {
+                self.is_integer() && scale >= 0 && precision as i16 - scale >= 19
+            }
             (_, Self::Decimal) => self.is_number(),
             (_, Self::Text) => self.is_number() || self.is_text(),
             _ => false,

@@ -20,4 +20,4 @@ pub use kind::Kind;
 pub use members::{elements, key_text, members};
 pub use number::Number;
 pub use path::{FieldPath, Segment};
-pub use to_json::{JsonStyle, JsonWriter, Unwritable, describe, hex_of};
+pub use to_json::{JsonNumbers, JsonStyle, JsonWriter, Unwritable, describe, hex_of};

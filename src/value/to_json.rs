@@ -23,16 +23,27 @@ pub enum Unwritable {
     RepeatedKey,
 }
 
+/// The numbers that a store's JSON keeps exactly. Others are written in Extended JSON, as text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JsonNumbers {
+    All,
+    /// 64-bit integers and doubles.
+    Doubles,
+    /// 64-bit integers, and fractions of up to 15 digits.
+    Short,
+}
+
 pub struct JsonWriter<'a> {
     out: &'a mut Vec<u8>,
     style: JsonStyle,
+    pub numbers: JsonNumbers,
     /// Whether a string with a NUL character was written, which some stores cannot hold.
     pub wrote_nul: bool,
 }
 
 impl<'a> JsonWriter<'a> {
     pub fn new(out: &'a mut Vec<u8>, style: JsonStyle) -> Self {
-        Self { out, style, wrote_nul: false }
+        Self { out, style, numbers: JsonNumbers::All, wrote_nul: false }
     }
 
     pub fn text(value: Value<'_>, style: JsonStyle) -> Result<String, Unwritable> {
@@ -49,7 +60,7 @@ impl<'a> JsonWriter<'a> {
             Value::String(text) => self.string(text),
             Value::Int32(n) => self.raw(itoa::Buffer::new().format(n)),
             Value::Int64(n) if plain => self.raw(itoa::Buffer::new().format(n)),
-            Value::Double(n) if n.is_finite() => self.raw(zmij::Buffer::new().format_finite(n)),
+            Value::Double(n) if n.is_finite() => self.fraction(zmij::Buffer::new().format_finite(n), "$numberDouble"),
             Value::Document(document) => self.object(document)?,
             Value::Array(array) => {
                 self.out.push(b'[');
@@ -70,9 +81,11 @@ impl<'a> JsonWriter<'a> {
                 self.raw(&format!("{{\"$date\":\"{}\"}}", time::format(instant)));
             }
             Value::Decimal128(_) if plain && let Some(finite @ Number::Decimal(_)) = Number::of(value) => {
-                self.raw(&finite.to_string())
+                self.fraction(&finite.to_string(), "$numberDecimal")
             }
-            Value::Binary(_) if let Some(digits) = number::long_decimal(value) => self.raw(digits),
+            Value::Binary(_) if let Some(digits) = number::long_decimal(value) => {
+                self.fraction(digits, "$numberDecimal")
+            }
             Value::Binary(binary) if plain && Kind::of(value) == Kind::Uuid => {
                 self.string(&uuid::Uuid::from_slice(binary.bytes).map_err(|_| Unwritable::Malformed)?.to_string());
             }
@@ -105,6 +118,20 @@ impl<'a> JsonWriter<'a> {
         }
         self.out.push(b'}');
         Ok(())
+    }
+
+    fn fraction(&mut self, digits: &str, wrapper: &str) {
+        let is_short =
+            || digits.len() <= 16 && !digits.contains(['e', 'E']) && (digits.len() < 16 || digits.contains(['.', '-']));
+        let is_double = || {
+            wrapper == "$numberDouble" || Number::parse(digits).is_some_and(|number| number.exact_double().is_some())
+        };
+        match self.numbers {
+            JsonNumbers::All => self.raw(digits),
+            JsonNumbers::Doubles if is_short() || (is_double() && digits.contains(['.', 'e'])) => self.raw(digits),
+            JsonNumbers::Short if is_short() => self.raw(digits),
+            _ => self.raw(&format!("{{\"{wrapper}\":\"{digits}\"}}")),
+        }
     }
 
     fn comma_unless(&mut self, is_first: bool) {

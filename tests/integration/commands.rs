@@ -17,7 +17,10 @@ fn without_a_terminal_the_demo_prints_its_summary_and_the_screens_refuse() {
 #[test]
 fn wrong_usage_exits_2_and_does_not_echo_a_password() {
     let ran = World::local().migrate(&["run", "a.toml", "postgres://me:hunter2@db/shop"]).exits(2);
-    assert!(!ran.err.contains("hunter2"));
+    let misplaced =
+        World::local().migrate(&["run", "postgres://me:hunter2@db/shop", "--json"]).fails("takes a plan file");
+    assert!(!format!("{ran:?} {misplaced:?}").contains("hunter2"));
+    World::local().migrate(&["cop", "a", "b"]).exits(2).says("Did you mean `copy`?");
 }
 
 #[test]
@@ -101,6 +104,54 @@ fn discover_reports_in_three_formats_and_can_withhold_values() {
     let schema: Json = serde_json::from_str(&discover(&["--format", "json-schema"]).out).unwrap();
     assert_eq!(schema["properties"]["ls"], json!({"type": "array", "items": {"type": "integer"}}));
     assert!(!discover(&["--no-examples"]).out.contains("secret"));
+}
+
+#[test]
+fn one_file_never_feeds_tables_that_expect_different_files() {
+    let world = World::local();
+    ["a", "b"].into_iter().for_each(|name| world.holds(name, "{\"_id\":1}\n{\"_id\":1}"));
+    world.copy(&[]).copied(2, 2);
+    world.on_plan("rejects", &["--documents"]).exits(2).says("--only");
+    assert_eq!(world.on_plan("rejects", &["--documents", "--only", "b"]).out, "{\"_id\":1}\n");
+    world
+        .migrate(&["run", PLAN, "--source", "source/a.json", "--target", "sqlite:other.db"])
+        .fails("the source is a single file");
+}
+
+#[test]
+fn a_restart_that_stops_between_two_tables_still_copies_both_again() {
+    let world = World::local();
+    ["a", "b"].into_iter().for_each(|name| world.holds(name, r#"{"_id":1}"#));
+    world.copy(&[]).copied(2, 0);
+    world.sql("UPDATE b SET _id = 99");
+    let second_job = "(SELECT name FROM _migrate_tui_jobs WHERE id = NEW.job) > 'az'";
+    world.sql(&format!("CREATE TRIGGER gate BEFORE INSERT ON _migrate_tui_ranges WHEN {second_job} BEGIN SELECT abs(-9223372036854775807 - 1); END"));
+    world.run(&["--restart", "--yes"]).fails("integer overflow");
+    world.mends("");
+    world.run(&[]).fails("this deletes b (1 row)");
+    world.run(&["--yes"]).copied(2, 0);
+    assert_eq!(world.sql("SELECT _id FROM b"), ["1"]);
+}
+
+#[test]
+fn a_mended_file_is_not_appended_twice_to_a_table_without_a_key() {
+    let world = World::local();
+    world.holds("t", r#"[{"n":1},{"n":2},{"n":3}]"#);
+    world.sql("CREATE TABLE t (n integer)");
+    world.init(&["--if-exists", "append"]);
+    world.set("batch = 1");
+    world.breaks_at("t", 2);
+    world.run(&[]).exits(1);
+    world.holds("t", r#"[{"n":1},{"n":2},{"n":4}]"#);
+    world.run(&["--restart"]).fails("a restart would add 2 rows to t a second time");
+}
+
+#[test]
+fn sqlite_refuses_to_replace_a_table_that_another_table_s_trigger_uses() {
+    let world = World::local();
+    world.holds("t", r#"{"_id":1}"#);
+    world.sql("CREATE TABLE t (n); CREATE TABLE log (n); CREATE TRIGGER count AFTER INSERT ON log BEGIN UPDATE t SET n = n + 1; END");
+    world.copy(&["--if-exists", "replace", "--yes"]).fails("t cannot be dropped: log depends on it");
 }
 
 fn example(world: &World, name: &str) -> String {

@@ -8,6 +8,11 @@ crate::on_every_pair!(
     a_constraint_rejects_only_the_documents_that_break_it,
     a_required_column_without_a_field_blocks_the_run,
     upsert_replaces_child_rows,
+    a_child_table_is_emptied_even_if_the_new_documents_give_no_sign_of_it,
+    upsert_spells_a_key_as_the_earlier_copy_did,
+    upsert_never_overwrites_a_key_that_is_equal_only_by_collation,
+    a_deferred_foreign_key_rejects_only_its_own_row,
+    a_restart_keeps_other_documents_and_asks_before_it_deletes_rejects,
     upsert_by_a_chosen_key_never_overwrites_within_one_run,
     replace_needs_consent_and_swaps_parent_and_children,
     a_failed_replace_leaves_the_old_rows,
@@ -32,10 +37,10 @@ fn append_matches_columns_by_name_and_rejects_what_has_no_place(world: &World) {
         {"_id":3,"orderNo":"9","surprise":true}
         {"_id":4,"orderNo":"9.5"}"#,
     );
-    world.sql(r#"CREATE TABLE t (note text DEFAULT 'std', meta json, "OrderNo" integer, id integer PRIMARY KEY); INSERT INTO t (id, note) VALUES (2, 'old')"#);
+    world.sql(r#"CREATE TABLE t (note varchar(9) DEFAULT 'std', meta json, "OrderNo" integer, id integer PRIMARY KEY); INSERT INTO t (id, note) VALUES (2, 'old')"#);
     world.copy(&["--if-exists", "append"]).copied(1, 3);
     assert_eq!(
-        world.sql("SELECT id, note, meta ->> 'a', \"OrderNo\" FROM t ORDER BY id"),
+        world.sql(&format!("SELECT id, note, {}, \"OrderNo\" FROM t ORDER BY id", world.json("meta", &["a"]))),
         ["1|std|1|7", "2|old|NULL|NULL"]
     );
     assert_eq!(
@@ -79,9 +84,66 @@ fn upsert_replaces_child_rows(world: &World) {
     assert_eq!(world.sql("SELECT _id, n FROM t"), ["1|NULL"]);
 }
 
+fn a_child_table_is_emptied_even_if_the_new_documents_give_no_sign_of_it(world: &World) {
+    for (mode, document) in
+        [("upsert", r#"{"_id":1,"ls":[]}"#), ("upsert", r#"{"_id":1}"#), ("replace", r#"{"_id":1}"#)]
+    {
+        world.holds("t", r#"{"_id":1,"ls":[{"v":1}]}"#);
+        world.copy(&["--if-exists", "upsert", "--yes"]).copied(1, 0);
+        assert_eq!(world.sql("SELECT v FROM t_ls"), ["1"]);
+        world.holds("t", document);
+        world.copy(&["--if-exists", mode, "--yes"]).copied(1, 0);
+        assert_eq!(world.sql("SELECT count(*) FROM t_ls"), ["0"]);
+    }
+}
+
+fn upsert_spells_a_key_as_the_earlier_copy_did(world: &World) {
+    let id = r#"{"$oid":"650000000000000000000001"}"#;
+    world.holds("t", format!(r#"{{"_id":{id},"n":1}}"#));
+    world.copy(&[]).copied(1, 0);
+    world.holds("t", format!("{{\"_id\":{id},\"n\":2}}\n{{\"_id\":\"a\",\"n\":3}}\n{{\"_id\":\"b\",\"n\":4}}"));
+    world.copy(&["--if-exists", "upsert", "--yes"]).copied(3, 0);
+    assert_eq!(world.sql("SELECT _id, n FROM t ORDER BY n"), ["650000000000000000000001|2", "a|3", "b|4"]);
+}
+
+fn upsert_never_overwrites_a_key_that_is_equal_only_by_collation(world: &World) {
+    world.holds("t", "{\"_id\":\"A\",\"n\":1}\n{\"_id\":\"a\",\"n\":2}");
+    let collation = world.pick("COLLATE NOCASE", "COLLATE loose", "COLLATE utf8mb4_general_ci");
+    world.sql(world.pick(
+        "SELECT 1",
+        "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
+        "SELECT 1",
+    ));
+    world.sql(&format!("CREATE TABLE t (_id varchar(9) {collation} PRIMARY KEY, n bigint)"));
+    world.copy(&["--if-exists", "upsert"]).copied(1, 1);
+    assert_eq!(world.sql("SELECT * FROM t"), ["A|1"]);
+}
+
+fn a_deferred_foreign_key_rejects_only_its_own_row(world: &World) {
+    world.holds("t", "{\"_id\":1,\"p\":1}\n{\"_id\":2,\"p\":9}\n{\"_id\":3}");
+    let deferred = world.pick("DEFERRABLE INITIALLY DEFERRED", "DEFERRABLE INITIALLY DEFERRED", "");
+    world.sql("CREATE TABLE p (id bigint PRIMARY KEY); INSERT INTO p VALUES (1)");
+    world.sql(&format!("CREATE TABLE t (_id bigint, p bigint, FOREIGN KEY (p) REFERENCES p (id) {deferred})"));
+    world.copy(&["--if-exists", "append"]).copied(2, 1);
+}
+
+fn a_restart_keeps_other_documents_and_asks_before_it_deletes_rejects(world: &World) {
+    world.holds("t", "{\"_id\":1,\"n\":1}\n{\"_id\":2,\"n\":2.5}");
+    world.init(&["--if-exists", "append"]);
+    world.edit("\"double\"", "\"bigint\"");
+    world.run(&[]).copied(1, 1);
+    world.holds("u", r#"{"_id":3,"n":3}"#);
+    world.edit("from = \"t\"", "from = \"u\"");
+    world.run(&["--restart"]).fails("this deletes 1 rejected document of t");
+    world.run(&["--restart", "--yes"]).copied(1, 0);
+    assert_eq!(world.sql("SELECT _id FROM t ORDER BY 1"), ["1", "3"]);
+}
+
 fn upsert_by_a_chosen_key_never_overwrites_within_one_run(world: &World) {
     world.holds("t", "{\"_id\":1,\"email\":\"a\"}\n{\"_id\":2,\"email\":\"b\"}\n{\"_id\":3,\"email\":\"a\"}");
-    world.sql("CREATE TABLE t (email text PRIMARY KEY, _id bigint, mine text); INSERT INTO t VALUES ('a', 0, 'kept')");
+    world.sql(
+        "CREATE TABLE t (email varchar(9) PRIMARY KEY, _id bigint, mine text); INSERT INTO t VALUES ('a', 0, 'kept')",
+    );
     world.init(&["--if-exists", "upsert"]);
     world.set("batch = 2");
     world.run(&[]).copied(2, 1);
@@ -140,6 +202,6 @@ fn existing_tables_load_in_foreign_key_order(world: &World) {
     world.holds("a", lines(1..=200, |n| format!(r#"{{"_id":{n},"z":{}}}"#, 5001 - n)));
     world.holds("z", lines(1..=5000, |n| format!(r#"{{"_id":{n}}}"#)));
     world
-        .sql("CREATE TABLE z (_id bigint PRIMARY KEY); CREATE TABLE a (_id bigint PRIMARY KEY, z bigint REFERENCES z)");
+        .sql("CREATE TABLE z (_id bigint PRIMARY KEY); CREATE TABLE a (_id bigint PRIMARY KEY, z bigint, FOREIGN KEY (z) REFERENCES z (_id))");
     world.copy(&["--if-exists", "append"]).copied(5200, 0);
 }

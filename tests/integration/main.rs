@@ -4,6 +4,7 @@ mod commands;
 mod existing;
 mod faults;
 mod mongodb_source;
+mod mysql_target;
 mod postgres_target;
 mod proxy;
 mod resume;
@@ -13,7 +14,7 @@ mod terminal;
 mod values;
 mod world;
 
-/// Makes a test of each story for each pair of stores.
+/// Makes a test of each story for each source and each target, in several pairs.
 #[macro_export]
 macro_rules! on_every_pair {
     ($($story:ident),* $(,)?) => {$(
@@ -42,6 +43,12 @@ macro_rules! on_every_pair {
             #[ignore = "needs a server"]
             fn mongodb_to_postgres() {
                 super::$story(&World::new(From::Mongo, Into::Postgres));
+            }
+
+            #[test]
+            #[ignore = "needs a server"]
+            fn mongodb_to_mysql() {
+                super::$story(&World::new(From::Mongo, Into::Mysql));
             }
         }
     )*};

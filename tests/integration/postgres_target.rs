@@ -43,6 +43,25 @@ fn an_existing_column_s_real_type_decides_what_fits() {
 
 #[test]
 #[ignore = "needs a server"]
+fn types_that_the_server_would_round_or_cut_reject_instead() {
+    let world = world();
+    let long = format!(r#""n":"{}""#, "x".repeat(70));
+    let values = [
+        r#""m":12.34,"t":"10:00:01","i":"2 seconds","n":"ok","c":"h""#,
+        r#""m":12.345"#,
+        r#""t":"10:00:00.7""#,
+        r#""i":"1.6 seconds""#,
+        &long,
+        r#""c":"hello""#,
+    ];
+    world.holds("t", lines(0..6, |n| format!("{{{}}}", values[n as usize])));
+    world.sql(r#"CREATE TABLE t (m money, t time(0), i interval(0), n name, c "char")"#);
+    world.copy(&["--if-exists", "append"]).copied(1, 5);
+    assert_eq!(world.sql("SELECT m::numeric, t, i, n, c FROM t"), ["12.34|10:00:01|00:00:02|ok|h"]);
+}
+
+#[test]
+#[ignore = "needs a server"]
 fn a_sequence_moves_past_the_copied_ids() {
     let world = world();
     world.holds("t", "{\"id\":1,\"v\":0}\n{\"id\":40,\"v\":0}");
@@ -81,4 +100,5 @@ fn a_wrong_database_is_named() {
     world
         .migrate(&["copy", "source", &server_url("POSTGRES", "shopp")])
         .fails("target: the server has no database `shopp`");
+    world.migrate(&["copy", "source", &server_url("POSTGRES", "")]).fails("target: the URL names no database");
 }

@@ -101,7 +101,10 @@ fn a_wider_type_and_a_new_column_resume(world: &World) {
     half_copied(world);
     world.edit(r#""bigint", misfit = "stop" }"#, r#""decimal" }, { from = "s", name = "s", type = "text" }"#);
     world.run(&[]).copied(2, 0).says("t gets new columns: s");
-    assert_eq!(world.sql("SELECT n, s, _extra ->> 's' FROM t ORDER BY _id"), ["9007199254740993|NULL|a", "2.5|b|NULL"]);
+    assert_eq!(
+        world.compact(&format!("SELECT n, s, {} FROM t ORDER BY _id", world.json("_extra", &["s"]))),
+        ["9007199254740993|NULL|a", "2.5|b|NULL"]
+    );
 }
 
 fn a_changed_key_or_column_needs_a_restart(world: &World) {
@@ -132,13 +135,14 @@ fn a_finished_plan_does_nothing_unless_its_table_is_gone(world: &World) {
 }
 
 fn copy_goes_on_from_an_unfinished_copy(world: &World) {
+    world.holds("a", r#"{"_id":1}"#);
     world.holds("orders", orders(400));
     world.init(&[]);
-    world.set("batch = 100");
+    world.set("batch = 100\nworkers = 1");
     world.run(&["--create-only"]).exits(0);
     world.breaks_at("orders", 250);
     world.run(&[]).exits(1);
     world.mends("orders");
-    world.copy(&["--yes", "--arrays", "json"]).copied(400, 0);
+    world.copy(&["--yes", "--arrays", "json"]).copied(401, 0);
     assert_orders_arrived(world, 400);
 }

@@ -63,6 +63,18 @@ fn postgres_checks_the_certificate_and_the_password() {
 
 #[test]
 #[ignore = "needs a server"]
+fn mysql_checks_the_certificate_and_the_password() {
+    let world = World::new(From::File, Into::Mysql);
+    world.holds("t", r#"{"_id":1}"#);
+    let copy = |target: String| world.migrate(&["copy", "source", &target, "--json"]);
+    copy(format!("{}?ssl-mode=verify_identity", world.target)).fails("TLS with MySQL failed");
+    copy(format!("{}?sslmod=required", world.target)).fails("Did you mean `sslmode`?");
+    copy(world.target.replace("test-password", "hunter2")).fails("target: MySQL refused the login");
+    copy(format!("{}?ssl-mode=verify_identity&ssl-ca={}", world.target, setting("CA"))).copied(1, 0);
+}
+
+#[test]
+#[ignore = "needs a server"]
 fn a_login_that_may_not_create_tables_is_stopped_in_pre_flight() {
     let world = World::new(From::File, Into::Postgres);
     world.holds("t", r#"{"_id":1}"#);

@@ -16,6 +16,7 @@ pub enum From {
 pub enum Into {
     Sqlite,
     Postgres,
+    Mysql,
 }
 
 pub fn block_on<T>(work: impl IntoFuture<Output = T>) -> T {
@@ -80,7 +81,7 @@ pub fn documents(lines: &str) -> Vec<Document> {
 pub fn try_sql(url: &str, sql: &str) -> sqlx::Result<Vec<String>> {
     macro_rules! ask {
         ($connection:expr) => {{
-            let mut connection = $connection.await?;
+            let mut connection = $connection;
             let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await?;
             connection.close().await?;
             let cells = |at: usize| {
@@ -95,9 +96,14 @@ pub fn try_sql(url: &str, sql: &str) -> sqlx::Result<Vec<String>> {
         match url.strip_prefix("sqlite:") {
             Some(path) => {
                 let options = sqlx::sqlite::SqliteConnectOptions::new().filename(path).create_if_missing(true);
-                ask!(sqlx::SqliteConnection::connect_with(&options.busy_timeout(Duration::from_secs(60))))
+                ask!(sqlx::SqliteConnection::connect_with(&options.busy_timeout(Duration::from_secs(60))).await?)
             }
-            None => ask!(sqlx::PgConnection::connect(url)),
+            None if url.starts_with("mysql") => {
+                let mut connection = sqlx::MySqlConnection::connect(url).await?;
+                sqlx::raw_sql("SET sql_mode = 'ANSI_QUOTES,STRICT_ALL_TABLES'").execute(&mut connection).await?;
+                ask!(connection)
+            }
+            None => ask!(sqlx::PgConnection::connect(url).await?),
         }
     })
 }

@@ -18,6 +18,8 @@ crate::on_every_pair!(
     arrays_of_objects_become_tables_at_any_depth,
     an_object_keyed_by_data_is_one_column_or_a_table,
     keys_of_different_types_stay_apart,
+    keys_that_a_collation_would_merge_stay_apart,
+    numbers_in_json_keep_every_digit,
     each_misfit_rule_is_obeyed_and_counted,
     arrays_can_be_joined_or_cut_to_one_element,
     text_that_looks_like_sql_stays_text,
@@ -35,11 +37,14 @@ fn integers_keep_every_digit(world: &World) {
     );
     world.copy(&[]).copied(4, 0);
     let rows = ["9007199254740993|9007199254740993", "-9223372036854775807|0.5", "7|NULL", "5000000001|NULL"];
-    assert_eq!(world.sql("SELECT n, mixed FROM t ORDER BY _id"), rows);
-    assert_eq!(
-        world.sql(world.pick("SELECT DISTINCT typeof(n) FROM t", "SELECT DISTINCT pg_typeof(n) FROM t")),
-        [world.pick("integer", "bigint")]
+    assert_eq!(world.compact("SELECT n, mixed FROM t ORDER BY _id"), rows);
+    let declared = "SELECT data_type FROM information_schema.columns WHERE table_name = 't' AND column_name = 'n' AND table_schema = ";
+    let sql = world.pick(
+        "SELECT DISTINCT typeof(n) FROM t".into(),
+        format!("{declared} 'public'"),
+        format!("{declared} database()"),
     );
+    assert_eq!(world.sql(&sql), [world.pick("integer", "bigint", "bigint")]);
 }
 
 fn decimals_are_never_rounded(world: &World) {
@@ -51,6 +56,10 @@ fn decimals_are_never_rounded(world: &World) {
         {"_id":4,"p":0.1}
         {"_id":5,"p":{"$numberDecimal":"0.00"}}"#,
     );
+    if world.into == Into::Mysql {
+        world.copy(&[]).copied(4, 1).says("decimal(65,30) cannot hold the value exactly");
+        return assert_eq!(world.compact("SELECT p FROM t ORDER BY _id"), ["19.9", "-1500", "0.1", "0"]);
+    }
     world.copy(&[]).copied(5, 0);
     assert_eq!(
         world.sql("SELECT p FROM t ORDER BY _id"),
@@ -67,6 +76,8 @@ fn nan_and_infinity_are_kept_or_rejected(world: &World) {
     if world.into == Into::Postgres {
         world.copy(&[]).copied(2, 0);
         assert_eq!(world.sql("SELECT x, xs FROM t ORDER BY _id"), ["NaN|{1.5}", "Infinity|{1.5,-Infinity}"]);
+    } else if world.into == Into::Mysql {
+        world.copy(&[]).copied(0, 2).says("the target cannot hold NaN").says("out of range for double");
     } else {
         world.copy(&[]).copied(1, 1).says("the target cannot hold NaN");
         assert_eq!(world.sql("SELECT x > 1e308, xs FROM t"), [r#"1|[1.5,{"$numberDouble":"-Infinity"}]"#]);
@@ -93,13 +104,14 @@ fn far_dates_are_kept_or_rejected_and_never_clamped(world: &World) {
         {"_id":2,"d":{"$date":{"$numberLong":"9223372036854775807"}}}
         {"_id":3,"d":{"$date":"1969-12-31T23:59:59.999Z"}}"#,
     );
-    world.copy(&[]).copied(2, 1);
-    let expected = world.pick(
-        ["+10000-01-01T00:00:00.000Z", "1969-12-31T23:59:59.999Z"],
-        ["10000-01-01 00:00:00+00", "1969-12-31 23:59:59.999+00"],
+    let expected: &[&str] = world.pick(
+        &["+10000-01-01T00:00:00.000Z", "1969-12-31T23:59:59.999Z"],
+        &["10000-01-01 00:00:00+00", "1969-12-31 23:59:59.999+00"],
+        &["1969-12-31 23:59:59.999000"],
     );
+    world.copy(&[]).copied(expected.len() as u64, 3 - expected.len() as u64);
     assert_eq!(world.sql("SELECT d FROM t ORDER BY _id"), expected);
-    assert_eq!(world.rejects()[0]["document"]["d"]["$date"]["$numberLong"], "9223372036854775807");
+    assert_eq!(world.rejects().last().unwrap()["document"]["d"]["$date"]["$numberLong"], "9223372036854775807");
 }
 
 fn a_nul_character_takes_only_its_own_document(world: &World) {
@@ -109,12 +121,15 @@ fn a_nul_character_takes_only_its_own_document(world: &World) {
         {"_id":2,"s":"a\\u0000b 🦀","o":[["\\u0000"]]}
         {"_id":3,"o":[["\u0000"]]}"#,
     );
-    let (written, rejected) = world.pick((3, 0), (1, 2));
+    let (written, rejected) = world.pick((3, 0), (1, 2), (3, 0));
     world.copy(&[]).copied(written, rejected);
     assert_eq!(world.sql("SELECT s, o FROM t WHERE _id = 2"), [r#"a\u0000b 🦀|[["\\u0000"]]"#]);
     match world.into {
-        Into::Sqlite => {
-            assert_eq!(world.sql("SELECT hex(s), o FROM t WHERE _id <> 2"), ["610062|NULL", r#"|[["\u0000"]]"#])
+        Into::Sqlite | Into::Mysql => {
+            assert_eq!(
+                world.sql("SELECT coalesce(hex(s), ''), o FROM t WHERE _id <> 2"),
+                ["610062|NULL", r#"|[["\u0000"]]"#]
+            )
         }
         Into::Postgres => assert_eq!(world.rejects()[0]["document"]["s"], "a\0b"),
     }
@@ -140,7 +155,10 @@ fn a_field_outside_the_sample_is_kept_and_reported(world: &World) {
     world.init(&["--sample", "100"]);
     world.holds("t", plain + r#"{"_id":2001,"a":1,"late":{"z":"kept"}}"#);
     world.on_plan("run", &[]).exits(0).says("1 kept in _extra: t.late: the plan has no column for this field");
-    assert_eq!(world.sql("SELECT _id, _extra -> 'late' ->> 'z' FROM t WHERE _extra IS NOT NULL"), ["2001|kept"]);
+    assert_eq!(
+        world.sql(&format!("SELECT _id, {} FROM t WHERE _extra IS NOT NULL", world.json("_extra", &["late", "z"]))),
+        ["2001|kept"]
+    );
 }
 
 fn odd_values_in_a_numeric_field_are_kept(world: &World) {
@@ -151,7 +169,7 @@ fn odd_values_in_a_numeric_field_are_kept(world: &World) {
     );
     world.copy(&[]).copied(502, 0);
     assert_eq!(
-        world.sql("SELECT cert, _extra ->> 'cert' FROM t WHERE _id >= 500 ORDER BY _id"),
+        world.sql(&format!("SELECT cert, {} FROM t WHERE _id >= 500 ORDER BY _id", world.json("_extra", &["cert"]))),
         ["123|NULL", "NULL|X-77", "NULL|"]
     );
 }
@@ -159,10 +177,8 @@ fn odd_values_in_a_numeric_field_are_kept(world: &World) {
 fn a_lone_value_is_an_array_of_one(world: &World) {
     world.holds("t", "{\"_id\":1,\"tag\":[\"r\",\"g\"]}\n{\"_id\":2,\"tag\":\"b\"}\n{\"_id\":3,\"tag\":[]}");
     world.copy(&[]).copied(3, 0);
-    assert_eq!(
-        world.sql("SELECT tag FROM t ORDER BY _id"),
-        world.pick([r#"["r","g"]"#, r#"["b"]"#, "[]"], ["{r,g}", "{b}", "{}"])
-    );
+    let json = [r#"["r","g"]"#, r#"["b"]"#, "[]"];
+    assert_eq!(world.compact("SELECT tag FROM t ORDER BY _id"), world.pick(json, ["{r,g}", "{b}", "{}"], json));
     world.plan(
         r#"[[table]]
         from = "t"
@@ -199,10 +215,7 @@ fn arrays_of_objects_become_tables_at_any_depth(world: &World) {
 fn an_object_keyed_by_data_is_one_column_or_a_table(world: &World) {
     world.holds("t", lines(1..=3000, |n| format!(r#"{{"_id":{n},"by":{{"u{n}":1}}}}"#)));
     world.copy(&[]).copied(3000, 0);
-    assert_eq!(
-        world.sql("SELECT * FROM t WHERE _id = 77"),
-        [world.pick(r#"77|{"u77":1}|NULL"#, r#"77|{"u77": 1}|NULL"#)]
-    );
+    assert_eq!(world.compact("SELECT * FROM t WHERE _id = 77"), [r#"77|{"u77":1}|NULL"#]);
     world.plan(r#"[[table]]
         from = "t"
         name = "u"
@@ -210,7 +223,7 @@ fn an_object_keyed_by_data_is_one_column_or_a_table(world: &World) {
         columns = [{ from = "_id", name = "id", type = "bigint" }]
         child = [{ from = "by", each = "key", name = "u_by", columns = [{ from = ".", name = "n", type = "bigint" }] }]"#);
     world.run(&[]).copied(3000, 0);
-    assert_eq!(world.sql("SELECT key, n FROM u_by WHERE u_id = 77"), ["u77|1"]);
+    assert_eq!(world.sql("SELECT \"key\", n FROM u_by WHERE u_id = 77"), ["u77|1"]);
 }
 
 fn keys_of_different_types_stay_apart(world: &World) {
@@ -227,6 +240,37 @@ fn keys_of_different_types_stay_apart(world: &World) {
     world.copy(&[]).copied(7, 0);
     let keys = ["5", "6", "7", "\"5\"", "650000000000000000000001", "\"650000000000000000000001\"", "{\"a\":1}"];
     assert_eq!(world.sql("SELECT _id FROM t ORDER BY v"), keys);
+}
+
+fn keys_that_a_collation_would_merge_stay_apart(world: &World) {
+    world.holds(
+        "t",
+        lines(0..4, |n| format!(r#"{{"_id":"{}","🦀":"ok 🦀","n":{n}}}"#, ["ab", "AB", "áb", "ab "][n as usize])),
+    );
+    world.copy(&[]).copied(4, 0);
+    assert_eq!(
+        world.sql("SELECT * FROM t ORDER BY n"),
+        ["ab|ok 🦀|0|NULL", "AB|ok 🦀|1|NULL", "áb|ok 🦀|2|NULL", "ab |ok 🦀|3|NULL"]
+    );
+}
+
+fn numbers_in_json_keep_every_digit(world: &World) {
+    let digits = [
+        "9007199254740993",
+        "0.1000000000000000000000000000000001",
+        "13.436424411240122",
+        "123456789012345678901234567890",
+    ];
+    world.holds(
+        "t",
+        format!(
+            r#"{{"_id":1,"j":[[{0},{{"$numberDecimal":"{1}"}},{2},{{"$numberDecimal":"{3}"}}]]}}"#,
+            digits[0], digits[1], digits[2], digits[3]
+        ),
+    );
+    world.copy(&[]).copied(1, 0);
+    let stored = world.sql("SELECT j FROM t").remove(0);
+    assert!(digits.iter().all(|digits| stored.contains(digits)), "{stored}");
 }
 
 fn each_misfit_rule_is_obeyed_and_counted(world: &World) {
@@ -249,7 +293,10 @@ fn each_misfit_rule_is_obeyed_and_counted(world: &World) {
         .says("1 written as NULL: t.b")
         .says("1 ignored: t.unknown")
         .says("1 converted: t.d");
-    assert_eq!(world.sql("SELECT a, b, c, d, _extra ->> 'c' FROM t"), ["3|NULL|NULL|12|2.5"]);
+    assert_eq!(
+        world.sql(&format!("SELECT a, b, c, d, {} FROM t", world.json("_extra", &["c"]))),
+        ["3|NULL|NULL|12|2.5"]
+    );
 }
 
 fn arrays_can_be_joined_or_cut_to_one_element(world: &World) {
@@ -259,7 +306,7 @@ fn arrays_can_be_joined_or_cut_to_one_element(world: &World) {
         skip = ["_id"]
         columns = [{ from = "tags", name = "tags", type = "text", join = ";" }, { from = "at[0]", name = "x", type = "bigint" }]"#);
     world.run(&[]).copied(1, 1).says("holds the separator");
-    assert_eq!(world.sql("SELECT tags, x, _extra -> 'at' ->> '1' FROM t"), ["a;b|7|8"]);
+    assert_eq!(world.sql(&format!("SELECT tags, x, {} FROM t", world.json("_extra", &["at", "1"]))), ["a;b|7|8"]);
 }
 
 fn text_that_looks_like_sql_stays_text(world: &World) {
@@ -276,12 +323,12 @@ fn special_values_arrive_as_extended_json(world: &World) {
         r#""r":{"$regularExpression":{"pattern":"^a","options":"i"}},"ok":true}"#
     ));
     world.copy(&[]).copied(1, 0);
-    let sql = format!(
-        "SELECT u, {}, r -> '{}' ->> 'pattern', ok FROM t",
-        world.pick("lower(hex(b))", "encode(b, 'hex')"),
-        world.pick("$.\"$regularExpression\"", "$regularExpression")
+    let hex = world.pick("lower(hex(b))", "encode(b, 'hex')", "lower(hex(b))");
+    let sql = format!("SELECT u, {hex}, {}, ok FROM t", world.json("r", &["$regularExpression", "pattern"]));
+    assert_eq!(
+        world.sql(&sql),
+        [format!("00000000-0000-0000-0000-000000000001|00ff|^a|{}", world.pick("1", "t", "1"))]
     );
-    assert_eq!(world.sql(&sql), [format!("00000000-0000-0000-0000-000000000001|00ff|^a|{}", world.pick("1", "t"))]);
 }
 
 fn skipped_fields_never_reach_the_target(world: &World) {
@@ -296,6 +343,20 @@ fn skipped_fields_never_reach_the_target(world: &World) {
     assert_eq!(world.sql("SELECT * FROM t"), ["1|1|NULL"]);
     assert_eq!(world.sql("SELECT length(body) FROM _migrate_tui_rejects"), ["0"]);
     assert_eq!(world.rejects()[0]["document"]["card"], "4222");
+    let rehearsal = |command, options: &[&str]| {
+        world.migrate(
+            &[&[command, PLAN, "--source", &world.source, "--target", "sqlite:rehearsal.db"], options].concat(),
+        )
+    };
+    rehearsal("run", &[]).exits(3);
+    rehearsal("cleanup", &["--yes"]).exits(0);
+    assert_eq!(world.rejects()[0]["document"]["card"], "4222");
     world.on_plan("cleanup", &["--yes"]).exits(0);
-    assert!(!world.path("plan.rejects").exists());
+    assert!(
+        world.folder.path().read_dir().unwrap().all(|file| file
+            .unwrap()
+            .path()
+            .extension()
+            .is_none_or(|it| it != "rejects"))
+    );
 }

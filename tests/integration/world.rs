@@ -83,9 +83,9 @@ impl World {
         };
         let target = match into {
             Into::Sqlite => format!("sqlite:{}", folder.path().join("target.db").display()),
-            Into::Postgres => {
-                try_sql(&server_url("POSTGRES", "postgres"), &format!("CREATE DATABASE {name}")).unwrap();
-                server_url("POSTGRES", &name)
+            server => {
+                administer(server, &format!("CREATE DATABASE {name}")).unwrap();
+                server_url(if server == Into::Mysql { "MYSQL" } else { "POSTGRES" }, &name)
             }
         };
         Self { from, into, name, source, target, folder }
@@ -95,9 +95,33 @@ impl World {
         Self::new(From::File, Into::Sqlite)
     }
 
-    /// What differs between the two targets.
-    pub fn pick<T>(&self, sqlite: T, postgres: T) -> T {
-        if self.into == Into::Sqlite { sqlite } else { postgres }
+    /// What differs between SQLite, PostgreSQL and MySQL.
+    pub fn pick<T>(&self, sqlite: T, postgres: T, mysql: T) -> T {
+        match self.into {
+            Into::Sqlite => sqlite,
+            Into::Postgres => postgres,
+            Into::Mysql => mysql,
+        }
+    }
+
+    /// SQL for the text at a path in a JSON column.
+    pub fn json(&self, column: &str, path: &[&str]) -> String {
+        let step = |step: &&str| format!(".\"{step}\"");
+        let dollar = format!("'${}'", path.iter().map(step).collect::<String>());
+        self.pick(
+            format!("{column} ->> {dollar}"),
+            format!("{column} #>> '{{{}}}'", path.join(",")),
+            format!("json_unquote(json_extract({column}, {dollar}))"),
+        )
+    }
+
+    /// Rows without the spaces in JSON, and without the zeros that a fixed scale adds, on which stores differ.
+    pub fn compact(&self, sql: &str) -> Vec<String> {
+        let cell = |cell: &str| match cell.split_once('.') {
+            Some((_, fraction)) if fraction.len() == 30 => cell.trim_end_matches('0').trim_end_matches('.').to_owned(),
+            _ => cell.replace(", ", ",").replace(": ", ":"),
+        };
+        self.sql(sql).iter().map(|row| row.split('|').map(cell).collect::<Vec<_>>().join("|")).collect()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -132,11 +156,11 @@ impl World {
     }
 
     pub fn tables(&self) -> Vec<String> {
-        let postgres = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY tablename COLLATE \"C\"";
-        self.sql(self.pick(
-            "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY 1",
-            postgres,
-        ))
+        let postgres = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'";
+        let sqlite = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
+        let mut tables = self.sql(self.pick(sqlite, postgres, "SHOW TABLES"));
+        tables.sort();
+        tables
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
@@ -216,11 +240,16 @@ impl World {
                 "CREATE OR REPLACE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN IF {is_full} THEN RAISE disk_full; END IF; RETURN NEW; END $$; \
                  CREATE TRIGGER gate BEFORE INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION gate()"
             ),
+            format!("CREATE TRIGGER gate BEFORE INSERT ON {table} FOR EACH ROW IF {is_full} THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1021; END IF"),
         ));
     }
 
     pub fn mends(&self, table: &str) {
-        self.sql(&self.pick("DROP TRIGGER IF EXISTS gate".into(), format!("DROP TRIGGER IF EXISTS gate ON {table}")));
+        self.sql(&self.pick(
+            "DROP TRIGGER IF EXISTS gate".into(),
+            format!("DROP TRIGGER IF EXISTS gate ON {table}"),
+            "DROP TRIGGER IF EXISTS gate".into(),
+        ));
     }
 }
 
@@ -229,10 +258,15 @@ impl Drop for World {
         if self.from == From::Mongo {
             let _ = block_on(self.database().drop());
         }
-        if self.into == Into::Postgres {
-            let _ = try_sql(&server_url("POSTGRES", "postgres"), &format!("DROP DATABASE {} WITH (FORCE)", self.name));
+        if self.into != Into::Sqlite {
+            let _ =
+                administer(self.into, &format!("DROP DATABASE {}{}", self.name, self.pick("", " WITH (FORCE)", "")));
         }
     }
+}
+
+fn administer(server: Into, sql: &str) -> sqlx::Result<Vec<String>> {
+    try_sql(&if server == Into::Mysql { server_url("MYSQL", "") } else { server_url("POSTGRES", "postgres") }, sql)
 }
 
 pub fn lines(numbers: impl IntoIterator<Item = u64>, line: impl Fn(u64) -> String) -> String {

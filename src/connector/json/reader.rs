@@ -183,7 +183,11 @@ impl Reader {
     fn broken_length(&mut self) -> Result<usize> {
         loop {
             let rest = self.rest();
-            let spread = rest.split(|byte| *byte == b'\n').next().is_some_and(|line| line.trim_ascii() == b"{");
+            let mut lines = rest.split(|byte| *byte == b'\n');
+            let opens = lines.next().map(<[u8]>::trim_ascii).unwrap_or_default();
+            let goes_on_indented =
+                lines.next().is_some_and(|line| matches!(line, [b' ' | b'\t', ..]) && !line.trim_ascii().is_empty());
+            let spread = opens == b"{" || (opens.starts_with(b"{") && goes_on_indented && !opens.ends_with(b"}"));
             let starts_record = |&start: &usize| !spread || rest[start..].starts_with(b"{");
             match memchr::memchr_iter(b'\n', rest).map(|at| at + 1).find(starts_record) {
                 Some(length) => return Ok(length),
@@ -246,6 +250,10 @@ mod tests {
         assert_eq!(
             records(b"{\n \"a\": [\n  {\"b\":1}\n  oops]\n}\n{\n \"a\": 2\n}").unwrap(),
             ["line 4: {\n \"a\": [\n  {\"b\":1}\n  oops]\n}", "{\"a\":2}"]
+        );
+        assert_eq!(
+            records(b"{\"a\": [oops,\n  {\"b\":1}\n]}\n{\"a\":2}").unwrap(),
+            ["line 1: {\"a\": [oops,\n  {\"b\":1}\n]}", "{\"a\":2}"]
         );
         assert_eq!(records(b"[null, {\"a\":2}]").unwrap(), ["line 1: null", "{\"a\":2}"]);
     }

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::session::PostgresSession;
 use crate::connector::sql::quote;
-use crate::connector::{Catalog, Datum, ExistingColumn, ExistingTable, Row, Session};
+use crate::connector::{Cast, Catalog, Datum, ExistingColumn, ExistingTable, Row, Session};
 use crate::error::Result;
 use crate::value::{ColumnType, Scalar};
 
@@ -23,7 +23,7 @@ pub async fn schema(session: &mut PostgresSession, name: &str) -> Result<Catalog
         .pop()
         .map_or((false, false), |mut row| (row.flag(), row.flag()));
     let setup = (!exists).then(|| format!("CREATE SCHEMA IF NOT EXISTS {}", quote(name))).into_iter().collect();
-    Ok(Catalog { can_create, setup, ..Catalog::default() })
+    Ok(Catalog { can_create: Some(can_create), setup, ..Catalog::default() })
 }
 
 pub async fn read(session: &mut PostgresSession) -> Result<Catalog> {
@@ -45,7 +45,7 @@ pub async fn read(session: &mut PostgresSession) -> Result<Catalog> {
                     name: name.clone(),
                     is_view,
                     can_drop: row.flag(),
-                    can_insert: row.flag(),
+                    cannot_insert: (!row.flag()).then(|| "the login may not insert into it".into()),
                     ..ExistingTable::default()
                 },
             );
@@ -100,7 +100,16 @@ fn column(mut row: Row) -> ExistingColumn {
     let (name, declared, base, sizeless, is_domain) = (row.text(), row.text(), row.text(), row.text(), row.flag());
     let (ty, direct) = portable(&base);
     // A cast to a sized type would cut a long value, where plain assignment refuses it.
-    let cast = (!direct || (is_domain && matches!(ty, ColumnType::Array(_)))).then_some(sizeless);
+    let cast =
+        (!direct || (is_domain && matches!(ty, ColumnType::Array(_)))).then(|| match sizeless.trim_end_matches("[]") {
+            short @ ("name" | "\"char\"") => Cast { to: sizeless.replace(short, "text"), narrows_to: Some(base) },
+            _ => Cast {
+                narrows_to: Some(base).filter(|base| {
+                    *base != sizeless && ["time", "interval"].iter().any(|rounds| base.starts_with(rounds))
+                }),
+                to: sizeless,
+            },
+        });
     ExistingColumn {
         name,
         declared,
@@ -120,13 +129,20 @@ fn portable(name: &str) -> (ColumnType, bool) {
         None => name
             .replace(" without time zone", "")
             .replace("character varying", "varchar")
-            .replace("character(", "varchar("),
+            .replace("character(", "varchar(")
+            .replace("money", "numeric(19,2)"),
     };
     let is_array = name.ends_with("[]");
     match spelled.parse::<ColumnType>() {
         Ok(ColumnType::JSON_ARRAY) | Err(_) => {
             (if is_array { ColumnType::Array(Scalar::Text) } else { ColumnType::TEXT }, false)
         }
-        Ok(ty) => (ty, !(name == "json" || name.starts_with("character(") || name == "character varying[]")),
+        Ok(ty) => (
+            ty,
+            !(name == "json"
+                || name.starts_with("money")
+                || name.starts_with("character(")
+                || name == "character varying[]"),
+        ),
     }
 }

@@ -17,13 +17,11 @@ const LIMITS: Limits = Limits {
     name_bytes: 63,
     columns: 1600,
     row_bytes: Some(7600),
-    native_arrays: true,
     nul_in_text: false,
-    nan: true,
     // 24 November 4714 BC.
-    earliest_micros: -210_866_803_200_000_000,
+    micros: -210_866_803_200_000_000..=i64::MAX,
     system_columns: &["tableoid", "xmin", "xmax", "cmin", "cmax", "ctid"],
-    system_table_prefix: None,
+    ..Limits::ANY
 };
 
 pub struct PostgresDialect {

@@ -6,18 +6,7 @@ use crate::error::{Error, ErrorKind};
 
 pub fn classify(error: sqlx::Error) -> Error {
     let Some(server) = error.as_database_error().and_then(|error| error.try_downcast_ref::<PgDatabaseError>()) else {
-        let tls = |cause: &dyn std::fmt::Display| {
-            Error::other(format!("TLS with PostgreSQL failed: {cause}"))
-                .advise("Check sslmode and sslrootcert in the URL")
-        };
-        return match error {
-            sqlx::Error::Tls(cause) => tls(&cause),
-            sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => tls(&cause),
-            sqlx::Error::Io(cause) => {
-                Error::new(ErrorKind::Connection, format!("lost the connection to PostgreSQL: {cause}"))
-            }
-            other => Error::other(other).at("PostgreSQL"),
-        };
+        return crate::connector::sql::transport_error("PostgreSQL", "sslmode and sslrootcert", error);
     };
     let (code, message) = (server.code(), server.message());
     let kind = match (code.get(..2).unwrap_or_default(), code) {

@@ -12,13 +12,13 @@ use async_trait::async_trait;
 use sqlx::postgres::PgConnectOptions;
 
 use super::checklist::which_database;
-use super::{Access, Checklist, Dialect, Session, Target};
+use super::{Access, Checklist, Dialect, Session, Target, url};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::Secret;
 use dialect::PostgresDialect;
 use session::PostgresSession;
 
-/// The options that the driver acts on. It would ignore any other, even a mistyped `sslmode`.
+/// The options that the driver acts on.
 const OPTIONS: [&str; 13] = [
     "schema",
     "sslmode",
@@ -52,6 +52,9 @@ impl Postgres {
             Err(Error { kind: ErrorKind::WhichDatabase(_), .. }) => {
                 return Err(which_database(options.get_database(), databases(&options, nowhere).await));
             }
+            Ok(_) if options.get_database().is_none() => {
+                return Err(which_database(None, databases(&options, nowhere).await));
+            }
             session => session?,
         };
         let about = "SELECT current_setting('server_version'), current_schema()::text, \
@@ -68,39 +71,24 @@ impl Postgres {
         );
         let schema = schema.or(Some(current)).filter(|name| !name.is_empty()).unwrap_or_else(|| "public".into());
         checklist.begin("Create tables");
-        let can_create = catalog::schema(&mut session, &schema).await?.can_create;
+        let can_create = catalog::schema(&mut session, &schema).await?.can_create == Some(true);
         checklist.end(can_create, format!("{} in schema {schema}", if can_create { "allowed" } else { "not allowed" }));
         Ok(Self { options, dialect: Arc::new(PostgresDialect::new(schema)) })
     }
 }
 
 fn parse(url: &Secret) -> Result<(PgConnectOptions, Option<String>)> {
-    let invalid = |cause: String| {
-        Error::other(format!("the PostgreSQL URL is not valid: {cause}"))
-            .advise("Write it as postgres://user@host:5432/database")
-    };
-    let options = PgConnectOptions::from_str(url.expose())
-        .map_err(|error| invalid(error.to_string().replace("error with configuration: ", "")))?;
+    let form = "postgres://user@host:5432/database";
+    let options = PgConnectOptions::from_str(url.expose()).map_err(|error| url::invalid("PostgreSQL", form, &error))?;
     let mut schema = None;
-    for option in url
-        .expose()
-        .split_once('?')
-        .into_iter()
-        .flat_map(|(_, query)| query.split('&'))
-        .filter(|option| !option.is_empty())
-    {
-        match option.split_once('=').unwrap_or((option, "")) {
+    for option in url::options(url) {
+        match option {
             ("schema" | "currentSchema", name) => {
                 schema = Some(percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned())
             }
             // Hosted databases put these in their URLs, and going without them risks no data.
             ("connect_timeout" | "channel_binding", _) => {}
-            (name, _) if OPTIONS.contains(&name) => {}
-            (name, _) => {
-                let nearest = crate::text::nearest(name, OPTIONS).unwrap_or_default();
-                return Err(Error::other(format!("the PostgreSQL URL has an unknown option `{name}`"))
-                    .advise(format!("Did you mean `{nearest}`?")));
-            }
+            (name, _) => url::require_known("PostgreSQL", name, &OPTIONS)?,
         }
     }
     let name = options.get_application_name().unwrap_or("migrate-tui").to_owned();

@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use sqlx::postgres::PgConnectOptions;
-use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
+use sqlx::{AssertSqlSafe, Executor, PgConnection};
 
 use super::dialect::PostgresDialect;
 use super::errors::classify;
-use crate::connector::checklist::CONNECT_TIMEOUT;
 use crate::connector::sql::{self, quote, quote_all};
 use crate::connector::target::expect_rows;
-use crate::connector::{Catalog, Datum, Dialect, Load, LoadTable, Row, Rows, Session, Write};
+use crate::connector::{Cast, Catalog, Datum, Dialect, Load, LoadTable, Row, Rows, Session, Write};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::list;
 
@@ -33,12 +32,7 @@ pub struct PostgresSession {
 
 impl PostgresSession {
     pub async fn connect(options: &PgConnectOptions, dialect: Arc<PostgresDialect>) -> Result<Self> {
-        let connected = tokio::time::timeout(CONNECT_TIMEOUT, PgConnection::connect_with(options)).await;
-        let silent = |_| {
-            Error::new(ErrorKind::Connection, "the server did not answer as PostgreSQL within 10 s")
-                .advise("Check the port")
-        };
-        Ok(Self { connection: connected.map_err(silent)?.map_err(classify)?, dialect })
+        Ok(Self { connection: sql::connect("PostgreSQL", options).await?.map_err(classify)?, dialect })
     }
 
     async fn run(&mut self, sql: &str) -> Result<u64> {
@@ -68,23 +62,42 @@ impl PostgresSession {
         ))
         .await?;
         self.copy(&stage, table, encoded).await.map_err(classify)?;
-        let cast = |at: usize, to: &Option<String>| {
-            quote(&table.columns[at]) + &to.as_ref().map(|to| format!("::{to}")).unwrap_or_default()
+        let cast = |at: usize, to: Option<&String>| {
+            quote(&table.columns[at]) + &to.map(|to| format!("::{to}")).unwrap_or_default()
         };
-        let values = list(table.casts.iter().enumerate().map(|(at, to)| cast(at, to)));
+        for (at, Cast { to, narrows_to }) in
+            table.casts.iter().enumerate().filter_map(|(at, cast)| Some((at, cast.as_ref()?)))
+        {
+            if let (value, Some(narrow)) = (cast(at, Some(to)), narrows_to)
+                && self
+                    .run(&format!("SELECT 1 FROM {stage} WHERE {value}::text <> {value}::{narrow}::text LIMIT 1"))
+                    .await?
+                    > 0
+            {
+                return Err(Error::new(
+                    ErrorKind::BadRow,
+                    format!("the column {} of type {narrow} cannot hold the value exactly", table.columns[at]),
+                ));
+            }
+        }
+        let values = list(table.casts.iter().enumerate().map(|(at, how)| cast(at, how.as_ref().map(|how| &how.to))));
         let mut insert = format!(
             "INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {stage}",
             self.dialect.table(&table.name),
             quote_all(&table.columns)
         );
         if table.write == Write::Upsert {
-            insert += &sql::on_conflict(table);
+            insert += &sql::on_conflict(table, "::text COLLATE \"C\"");
             for child in load.tables.iter().rev().filter(|child| child.write == Write::ReplaceChildRows) {
                 let parent = quote_all(&child.columns[..table.key.len()]);
                 let keys = list(table.key.iter().enumerate().map(|(part, &at)| {
                     cast(
                         at,
-                        &Some(child.casts[part].clone().unwrap_or_else(|| self.dialect.type_name(child.types[part]))),
+                        Some(
+                            &child.casts[part]
+                                .as_ref()
+                                .map_or_else(|| self.dialect.type_name(child.types[part]), |how| how.to.clone()),
+                        ),
                     )
                 }));
                 self.run(&format!(
@@ -102,6 +115,14 @@ impl PostgresSession {
 impl Session for PostgresSession {
     async fn query(&mut self, sql: &str, parameters: Vec<Datum>) -> Result<Vec<Row>> {
         sql::query::<sqlx::Postgres>(&mut self.connection, sql, parameters).await.map_err(classify)
+    }
+
+    async fn change(&mut self, sql: &str, parameters: Vec<Datum>) -> Result<u64> {
+        Ok(sql::bound::<sqlx::Postgres>(sql, parameters)
+            .execute(&mut self.connection)
+            .await
+            .map_err(classify)?
+            .rows_affected())
     }
 
     async fn execute(&mut self, sql: &str) -> Result<()> {

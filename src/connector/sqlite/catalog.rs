@@ -2,6 +2,7 @@
 
 use super::dialect::portable;
 use super::session::SqliteSession;
+use crate::connector::sql::{mentions, quote};
 use crate::connector::{Catalog, Datum, ExistingColumn, ExistingTable, Row, Session};
 use crate::error::Result;
 
@@ -10,14 +11,43 @@ const UNIQUE_KEYS: &str = "SELECT json_group_array(name ORDER BY pk) FROM pragma
     SELECT (SELECT json_group_array(name ORDER BY seqno) FROM pragma_index_info(i.name)) FROM pragma_index_list($1) i WHERE i.\"unique\" AND NOT i.partial";
 const REFERENCES: &str = "SELECT DISTINCT \"table\" FROM pragma_foreign_key_list($1)";
 
+/// The parts of a table's foreign keys, if it may have one that is checked only at the commit.
+const DEFERRED: &str = "SELECT f.id, f.\"table\", f.\"from\", coalesce(f.\"to\", (SELECT name FROM pragma_table_info(f.\"table\") WHERE pk = f.seq + 1)) \
+    FROM sqlite_schema s, pragma_foreign_key_list(s.name) f WHERE s.name = $1 AND s.sql LIKE '%deferred%' AND f.\"table\" <> s.name COLLATE NOCASE";
+
+/// A deferred foreign key would fail the commit, where the bad row can no longer be found. These
+/// temporary triggers check it as each row is written.
+pub async fn immediate_checks(session: &mut SqliteSession, table: &str) -> Result<String> {
+    let mut keys = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for mut row in session.query(DEFERRED, vec![Datum::Text(table.into())]).await? {
+        keys.entry((row.int(), row.text())).or_default().push((quote(&row.text()), quote(&row.text())));
+    }
+    let mut triggers = String::new();
+    for (((id, parent), parts), event) in keys.iter().flat_map(|key| [(key, "INSERT"), (key, "UPDATE")]) {
+        let all = |test: fn(&(String, String)) -> String| parts.iter().map(test).collect::<Vec<_>>().join(" AND ");
+        triggers += &format!(
+            "CREATE TEMP TRIGGER IF NOT EXISTS {} AFTER {event} ON {} WHEN {} AND NOT EXISTS (SELECT 1 FROM {} WHERE {}) \
+             BEGIN SELECT RAISE(ABORT, 'FOREIGN KEY constraint failed'); END;",
+            quote(&format!("{table} {id} {event}")),
+            quote(table),
+            all(|(from, _)| format!("NEW.{from} IS NOT NULL")),
+            quote(parent),
+            all(|(from, to)| format!("{to} = NEW.{from}")),
+        );
+    }
+    Ok(triggers)
+}
+
 pub async fn read(session: &mut SqliteSession) -> Result<Catalog> {
     let writable = session.writable;
-    let mut catalog = Catalog { can_create: writable, folds_case: true, ..Catalog::default() };
-    let mut views = Vec::new();
-    for mut row in session.query("SELECT name, type, sql FROM sqlite_schema", Vec::new()).await? {
+    let mut catalog = Catalog { can_create: Some(writable), folds_case: true, ..Catalog::default() };
+    // Each view, and the table of each trigger, with its SQL.
+    let mut readers = Vec::new();
+    for mut row in session.query("SELECT name, type, sql, tbl_name FROM sqlite_schema", Vec::new()).await? {
         let (name, kind, sql) = (row.text(), row.text(), row.text().to_lowercase());
         catalog.names.push(name.clone());
-        let mut table = ExistingTable { name, can_insert: writable, can_drop: writable, ..ExistingTable::default() };
+        let cannot_insert = (!writable).then(|| "the file is read-only".into());
+        let mut table = ExistingTable { name, cannot_insert, can_drop: writable, ..ExistingTable::default() };
         match kind.as_str() {
             "table" if !sql.starts_with("create virtual") => {
                 let mut ask =
@@ -30,7 +60,11 @@ pub async fn read(session: &mut SqliteSession) -> Result<Catalog> {
             }
             "table" | "view" => {
                 table.is_view = true;
-                views.push((table.name.clone(), sql));
+                readers.push((table.name.clone(), sql));
+            }
+            "trigger" => {
+                readers.push((row.text(), sql));
+                continue;
             }
             _ => continue,
         }
@@ -40,17 +74,11 @@ pub async fn read(session: &mut SqliteSession) -> Result<Catalog> {
         let name = &catalog.tables[at].name;
         let referrers =
             catalog.tables.iter().filter(|other| other.references.iter().any(|parent| catalog.same_name(parent, name)));
-        let readers = views.iter().filter(|(_, sql)| mentions(sql, &name.to_lowercase())).map(|(view, _)| view);
+        let users = readers.iter().filter(|(_, sql)| mentions(sql, &name.to_lowercase())).map(|(view, _)| view);
         catalog.tables[at].dependents =
-            referrers.map(|other| &other.name).chain(readers).filter(|other| *other != name).cloned().collect();
+            referrers.map(|other| &other.name).chain(users).filter(|other| *other != name).cloned().collect();
     }
     Ok(catalog)
-}
-
-/// SQLite does not record what a view reads, so any use of the name as a word counts.
-fn mentions(sql: &str, name: &str) -> bool {
-    let in_word = |c: char| c.is_alphanumeric() || c == '_';
-    sql.match_indices(name).any(|(at, _)| !sql[..at].ends_with(in_word) && !sql[at + name.len()..].starts_with(in_word))
 }
 
 fn column(mut row: Row) -> ExistingColumn {

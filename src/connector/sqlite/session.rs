@@ -22,6 +22,8 @@ const CACHE_KIB: &str = "-32768";
 pub struct SqliteSession {
     connection: SqliteConnection,
     pub(super) writable: bool,
+    /// For each table written so far, the statements that make its foreign keys immediate.
+    checks: rustc_hash::FxHashMap<String, String>,
 }
 
 impl SqliteSession {
@@ -35,7 +37,11 @@ impl SqliteSession {
         };
         let may_write = |path: &Path| !path.exists() || rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok();
         let writable = may_write(path) && path.parent().is_none_or(may_write);
-        Ok(Self { connection: SqliteConnection::connect_with(&options).await.map_err(classify)?, writable })
+        Ok(Self {
+            connection: SqliteConnection::connect_with(&options).await.map_err(classify)?,
+            writable,
+            checks: Default::default(),
+        })
     }
 
     /// Runs `head (?, ?), (?, ?) tail` until the values are used up. Returns the rows changed.
@@ -84,6 +90,14 @@ impl Session for SqliteSession {
         sql::query::<sqlx::Sqlite>(&mut self.connection, sql, parameters).await.map_err(classify)
     }
 
+    async fn change(&mut self, sql: &str, parameters: Vec<Datum>) -> Result<u64> {
+        Ok(sql::bound::<sqlx::Sqlite>(sql, parameters)
+            .execute(&mut self.connection)
+            .await
+            .map_err(classify)?
+            .rows_affected())
+    }
+
     async fn execute(&mut self, sql: &str) -> Result<()> {
         self.connection.execute(sqlx::raw_sql(AssertSqlSafe(sql))).await.map(drop).map_err(classify)
     }
@@ -95,9 +109,17 @@ impl Session for SqliteSession {
     async fn write(&mut self, load: &Load, rows: &Rows, documents: Range<usize>) -> Result<()> {
         for (at, table) in load.tables.iter().enumerate() {
             let (encoded, sent) = rows.slice(at, &documents);
+            if !self.checks.contains_key(&table.name) {
+                let checks = super::catalog::immediate_checks(self, &table.name).await?;
+                self.checks.insert(table.name.clone(), checks);
+            }
+            // A rollback takes the triggers with it, so they are asked for every time.
+            if let Some(checks) = self.checks.get(&table.name).filter(|checks| !checks.is_empty()).cloned() {
+                self.execute(&checks).await?;
+            }
             let mut tail = String::new();
             if table.write == Write::Upsert {
-                tail = sql::on_conflict(table);
+                tail = sql::on_conflict(table, " COLLATE BINARY");
                 let cells: Vec<_> = Stored::decode_all(encoded).collect();
                 let keys: Vec<_> =
                     cells.chunks(table.columns.len()).flat_map(|row| table.key.iter().map(|&at| row[at])).collect();

@@ -1,11 +1,12 @@
 //! Pre-flight of a job that starts from the beginning: where its rows go, and what is in the way.
 
 use super::table::{Candidate, Flight};
+use super::{Deletion, Loss, RowCount};
 use crate::connector::ExistingTable;
 use crate::connector::sql::quote;
 use crate::engine::ddl::drop_tables;
-use crate::engine::existing::enforces_key;
-use crate::engine::job::{Action, Job, Placement};
+use crate::engine::existing::{child_tables, enforces_key};
+use crate::engine::job::{Action, Job, Phase, Placement};
 use crate::engine::{Check, fit_layout};
 use crate::error::Result;
 use crate::plan::{IfExists, OWN_PREFIX};
@@ -33,12 +34,16 @@ impl<'a> Flight<'a> {
             };
             match existing {
                 Some(existing) if existing.is_view => self.checks.push(Check::blocking(format!("{name} is a view in the target"), "Give the table another name")),
+                Some(_) if mode == IfExists::Fail && superseded.is_some_and(|(_, is_last)| !is_last) => self.checks.push(Check::blocking(
+                    format!("a restart does not drop {name}, because another plan has added to it since"),
+                    "Choose replace to delete all its rows, or upsert to keep them",
+                )),
                 Some(_) if mode == IfExists::Fail => self.checks.push(Check::blocking(
                     format!("the table {name} already exists"),
-                    "Choose append, upsert or replace (if_exists in the plan, --if-exists on init and copy), or another name",
+                    "Choose append, upsert or replace (← → in Review, if_exists in a plan, or --if-exists), or another name",
                 )),
-                Some(existing) if action == Action::Existing && !existing.can_insert => {
-                    self.checks.push(Check::blocking(format!("the login may not insert into {name}"), "Grant it INSERT"));
+                Some(ExistingTable { cannot_insert: Some(reason), .. }) if action == Action::Existing => {
+                    self.checks.push(Check::blocking(format!("{name} cannot be loaded: {reason}"), ""));
                 }
                 Some(existing) if action == Action::Existing => self.checks.extend(fit_layout(table, existing, self.dialect)),
                 None if catalog.table(&name).is_none() && catalog.names.iter().any(|taken| catalog.same_name(taken, &name)) => {
@@ -51,6 +56,31 @@ impl<'a> Flight<'a> {
         if mode.writes_into_existing() && existing.iter().any(Option::is_some) {
             self.check_key(candidate, existing[0], superseded.map(|(job, _)| job)).await?;
         }
+        let planned: Vec<_> = candidate.layout.tables.iter().map(|table| &table.name).collect();
+        for (left, ..) in
+            planned.iter().filter(|_| mode == IfExists::Upsert).flat_map(|name| child_tables(catalog, name))
+        {
+            if !planned.contains(&&left.name) {
+                self.checks.push(Check::warning(
+                    format!("the child table {} is not in the plan", left.name),
+                    "It keeps its old rows",
+                ));
+            }
+        }
+        let link = candidate.layout.root().key.len();
+        for (table, existing) in
+            candidate.layout.tables.iter().zip(&existing).skip(1).filter(|_| mode == IfExists::Upsert)
+        {
+            let parent: Vec<_> = table.key_names().take(link).collect();
+            let starts_with_it = |key: &Vec<String>| key.first().is_some_and(|first| parent.contains(&first.as_str()));
+            if existing.is_some_and(|existing| !existing.unique_keys.iter().any(starts_with_it)) {
+                let title = format!("{} has no key that starts with ({})", table.name, list(&parent));
+                self.checks.push(Check::warning(
+                    title,
+                    "Unless another index does, every batch of the upsert scans the whole table",
+                ));
+            }
+        }
         self.check_replaced(&candidate.job).await
     }
 
@@ -58,21 +88,56 @@ impl<'a> Flight<'a> {
     /// start again on top of it.
     async fn discard(&mut self, candidate: &mut Candidate, job: &Job, is_last: bool) -> Result<Vec<String>> {
         let catalog = self.catalog;
-        let drops_own = is_last && matches!(candidate.table.if_exists, IfExists::Fail | IfExists::Append);
-        let is_own = |table: &&Placement| {
-            drops_own && (table.action == Action::Create || (job.done && table.action == Action::Replace))
+        let own: Vec<&ExistingTable> = match (job.record.phase, candidate.table.if_exists) {
+            (_, IfExists::Upsert | IfExists::Replace) => Vec::new(),
+            (Phase::Announced, _) => job.record.doomed.iter().filter_map(|name| catalog.table(name)).collect(),
+            // Appending other documents does not take back those that were appended before.
+            (_, IfExists::Append) if job.done && !job.record.reads_the_same(&candidate.job.record) => Vec::new(),
+            _ => {
+                let made = |table: &&Placement| {
+                    table.action == Action::Create || (job.done && table.action == Action::Replace)
+                };
+                job.record
+                    .tables
+                    .iter()
+                    .filter(|_| is_last)
+                    .filter(made)
+                    .filter_map(|table| catalog.table(&table.name))
+                    .collect()
+            }
         };
-        let own: Vec<&ExistingTable> =
-            job.record.tables.iter().filter(is_own).filter_map(|table| catalog.table(&table.name)).collect();
         let names: Vec<_> = own.iter().map(|table| table.name.as_str()).collect();
         for table in &own {
             self.delete(table, &names).await?;
         }
+        let mut own: Vec<_> = own.iter().map(|table| table.name.clone()).collect();
+        candidate.job.record.doomed.clone_from(&own);
+        // Where DDL commits by itself, a job that was only announced may have made some of its tables.
+        if job.record.phase == Phase::Announced
+            && candidate.table.if_exists == IfExists::Fail
+            && self.dialect.commits_at_ddl()
+        {
+            for table in job.record.tables.iter().filter(|table| table.action == Action::Create) {
+                if !own.contains(&table.name) && self.count_rows(&table.name, 1).await? == RowCount::Exactly(0) {
+                    own.push(table.name.clone());
+                }
+            }
+        }
+        let rejected = self.ledger.checkpoints(self.session, job.id).await?.iter().map(|range| range.rejected).sum();
+        if rejected > 0 {
+            let loss = Deletion { table: job.name.clone(), loss: Loss::Rejects(rejected) };
+            self.checks.push(Check::warning(
+                format!("the restart deletes {loss}"),
+                "`rejects` prints them, if you want to keep them",
+            ));
+            self.deletions.push(loss);
+        }
         let working = job.working_tables().filter(|name| catalog.table(name).is_some());
-        let dropped: Vec<_> = own.iter().map(|table| &table.name).chain(working).cloned().collect();
+        let dropped: Vec<_> = own.iter().chain(working).cloned().collect();
         candidate.before = drop_tables(self.dialect, dropped.iter());
         candidate.supersedes = Some(job.id);
-        candidate.job.record.kept.clone_from(&job.record.kept);
+        let left = job.record.leftovers.iter().chain(&job.record.aside).chain(job.working_tables());
+        candidate.job.record.leftovers = left.filter(|name| catalog.table(name).is_some()).cloned().collect();
         Ok(dropped)
     }
 
@@ -109,11 +174,13 @@ impl<'a> Flight<'a> {
             }
             return Ok(());
         }
+        if root.is_some() && enforced && self.count_rows(name, 1).await? != RowCount::Exactly(0) {
+            let detail = "Each is rejected by itself, which is slow if there are many. Upsert would overwrite them";
+            self.checks.push(Check::warning(format!("{name} has rows, and may hold some of these keys"), detail));
+        }
         let Some(root) = root.filter(|_| !enforced) else { return Ok(()) };
         let mut written = 0;
-        if let Some(job) = superseded.filter(|job| {
-            job.record.source == candidate.job.record.source && job.record.filter == candidate.job.record.filter
-        }) {
+        if let Some(job) = superseded.filter(|job| !job.done || job.record.reads_the_same(&candidate.job.record)) {
             written = self
                 .ledger
                 .checkpoints(self.session, job.id)
@@ -122,7 +189,7 @@ impl<'a> Flight<'a> {
                 .map(|range| range.read - range.rejected)
                 .sum();
         }
-        let repeats = written > 0 && self.count_rows(name, 1).await? != super::RowCount::Exactly(0);
+        let repeats = written > 0 && self.count_rows(name, 1).await? != RowCount::Exactly(0);
         self.checks.push(match repeats {
             true => Check::blocking(
                 format!("a restart would add {} to {name} a second time", plural(written, "row")),
@@ -134,7 +201,7 @@ impl<'a> Flight<'a> {
             ),
         });
         if layout.generates_key() && root.column(&key).is_some() {
-            let sql = format!("SELECT CAST(max({}) AS bigint) FROM {}", quote(&key), self.dialect.table(&root.name));
+            let sql = format!("SELECT max({}) FROM {}", quote(&key), self.dialect.table(&root.name));
             candidate.job.record.key_base =
                 self.session.query(&sql, Vec::new()).await?.pop().map_or(0, |mut row| row.int());
         }

@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::ddl::{Ddl, drop_tables};
-use super::job::{Action, Job};
+use super::history::run_is_open;
+use super::job::{Action, Job, Phase};
 use super::ledger::{Checkpoint, Ledger};
 use super::{Check, Level};
 use crate::connector::{Access, Details, Load, Selection, Source, Target};
@@ -89,11 +90,27 @@ pub enum Stage {
     Finished,
 }
 
-/// A table whose rows the run deletes for good.
+/// Something that the run deletes for good.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Deletion {
     pub table: String,
-    pub rows: RowCount,
+    pub loss: Loss,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    Table(RowCount),
+    /// Those of the job that is restarted.
+    Rejects(u64),
+}
+
+impl fmt::Display for Deletion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.loss {
+            Loss::Table(rows) => write!(f, "{} ({rows})", self.table),
+            Loss::Rejects(count) => write!(f, "{} of {}", plural(count, "rejected document"), self.table),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,6 +164,8 @@ impl Prepared {
             jobs: &jobs,
             options: &options,
             names: Names::new(dialect.limits(), catalog.names.iter().chain(planned.iter().copied())),
+            run: fastrand::i64(1..i64::MAX),
+            identities: Default::default(),
             checks: Vec::new(),
             deletions: Vec::new(),
         };
@@ -159,6 +178,10 @@ impl Prepared {
             tables.extend(flight.table(table).await?);
         }
         let Flight { mut checks, deletions, .. } = flight;
+        let resumed_run = tables.iter().find(|table| table.stage != Stage::Fresh).map(|table| table.job.record.run);
+        for table in tables.iter_mut().filter(|table| table.stage == Stage::Fresh) {
+            table.job.record.run = resumed_run.unwrap_or(table.job.record.run);
+        }
         order::assign_waves(&mut tables, &catalog);
         if plan.tables.is_empty() {
             checks
@@ -169,20 +192,25 @@ impl Prepared {
             .any(|table| table.stage == Stage::Fresh && table.actions().any(|action| action != Action::Existing))
         {
             checks.push(match catalog.can_create {
-                true => Check::passed("The login may create tables"),
-                false => {
+                None => Check::new(
+                    Level::Unknown,
+                    "What the login may do is not checked",
+                    "It must be able to create tables",
+                ),
+                Some(true) => Check::passed("The login may create tables"),
+                Some(false) => {
                     Check::blocking("the login may not create tables in the target", "Grant it CREATE on the schema")
                 }
             });
         }
         if tables.iter().any(|table| table.stage != Stage::Finished) {
-            checks.push(match Ledger::may_write(&catalog) {
+            checks.extend(Ledger::may_write(&catalog).map(|may| match may {
                 true => Check::passed("The ledger can be written, so a stopped run resumes"),
                 false => Check::blocking(
                     "the ledger cannot be written in the target",
                     "The login must be allowed to create tables there, or to write the _migrate_tui_ tables",
                 ),
-            });
+            }));
             let bytes: u64 = tables.iter().filter_map(|table| table.details.bytes).sum();
             checks.push(Check::new(
                 Level::Unknown,
@@ -209,7 +237,8 @@ impl Prepared {
     pub async fn recall_unfinished(target: &dyn Target, plan: &mut Plan) -> Result<()> {
         let mut session = target.session(Access::Read).await?;
         let catalog = session.catalog().await?;
-        for job in Ledger(target.dialect()).jobs(&mut *session, &catalog).await?.iter().filter(|job| !job.done) {
+        let jobs = Ledger(target.dialect()).jobs(&mut *session, &catalog).await?;
+        for job in jobs.iter().filter(|job| job.record.phase > Phase::Announced && run_is_open(job, &jobs)) {
             let old = job.record.table()?;
             let is_it = |table: &&mut Table| {
                 table.body.name == old.body.name && table.from == old.from && table.filter == old.filter

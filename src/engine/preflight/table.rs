@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Deletion, Options, PreparedTable, RowCount, Stage};
+use rustc_hash::FxHashMap;
+
+use super::{Deletion, Loss, Options, PreparedTable, RowCount, Stage};
 use crate::connector::{Catalog, Details, Dialect, ExistingTable, Load, LoadTable, Selection, Session, Source, Write};
 use crate::engine::ddl::DdlWriter;
-use crate::engine::history::{Alterations, Earlier, jobs_of};
-use crate::engine::job::{Action, Job, Record};
+use crate::engine::history::{Alterations, Earlier, jobs_of, run_is_open};
+use crate::engine::job::{Action, Job, Phase, Record};
 use crate::engine::ledger::{Checkpoint, Ledger};
 use crate::engine::{Check, Survey, fit_layout};
 use crate::error::{ErrorKind, Result};
@@ -18,7 +20,7 @@ use crate::text::{brief_list, plural};
 
 /// Counting stops here, so that pre-flight stays quick on a huge table.
 const COUNTED_ROWS: u64 = 1_000_000;
-const RESTART: &str = "Restart to copy it again from the beginning (--restart)";
+const RESTART: &str = "Restart to copy it again from the beginning (o in Review, or --restart)";
 
 pub struct Flight<'a> {
     pub source: &'a dyn Source,
@@ -29,6 +31,10 @@ pub struct Flight<'a> {
     pub jobs: &'a [Job],
     pub options: &'a Options,
     pub names: Names,
+    /// Given to the new jobs.
+    pub run: i64,
+    /// The first name under which each source was met.
+    pub identities: FxHashMap<String, String>,
     pub checks: Vec<Check>,
     pub deletions: Vec<Deletion>,
 }
@@ -54,13 +60,19 @@ impl<'a> Flight<'a> {
             plan_name: Record::name_of(&self.options.plan_path),
             source: self.source.identity(&table.from).await?,
             filter: Record::hash_filter(&selection),
+            run: self.run,
             ..Record::default()
         };
         let jobs = jobs_of(self.jobs, self.catalog, name);
-        let earlier = Earlier::find(&jobs, &record, &table, self.options.one_off && !self.options.restart)?;
+        // A copy without a plan has nothing to be finished with, unless it is the rest of a stopped one.
+        let may_be_ours = |job: &&Job| !self.options.one_off || self.options.restart || run_is_open(job, self.jobs);
+        let earlier = Earlier::find(&jobs.iter().copied().filter(may_be_ours).collect::<Vec<_>>(), &record, &table)?;
+        self.check_distinct_source(&table.from, &record.source).await?;
         let resumed =
             if let (Earlier::Same(job), false) = (&earlier, self.options.restart) { Some(*job) } else { None };
-        self.resolve_key(&mut table, &selection, resumed).await?;
+        let joins_rows = table.if_exists.writes_into_existing() && self.catalog.table(name).is_some();
+        let last_loaded = jobs.iter().copied().rfind(|job| joins_rows && job.record.phase > Phase::Announced);
+        self.resolve_key(&mut table, &selection, resumed.or(last_loaded)).await?;
         let layout = match Layout::new(&table, self.dialect.limits()) {
             Ok(layout) => layout,
             Err(error) => {
@@ -90,7 +102,7 @@ impl<'a> Flight<'a> {
             }
             (None, Earlier::Unfinished(job)) if !self.options.restart => {
                 let advice = format!(
-                    "Finish it with the plan {}, or discard it with a restart (--restart)",
+                    "Finish it with the plan {}, or discard it with a restart (o in Review, or --restart)",
                     job.record.plan_name
                 );
                 self.checks.push(Check::blocking(format!("another copy into {name} is unfinished"), advice));
@@ -104,11 +116,26 @@ impl<'a> Flight<'a> {
         self.complete(candidate, selection).await.map(Some)
     }
 
-    /// How a key is spelled depends on its usual kind, which must not change while a job runs.
-    async fn resolve_key(&mut self, table: &mut Table, selection: &Selection, resumed: Option<&Job>) -> Result<()> {
-        let recorded = resumed.map(|job| job.record.table()).transpose()?;
+    /// A lone file answers to any name, and must not feed two tables that expect different files.
+    async fn check_distinct_source(&mut self, from: &str, identity: &str) -> Result<()> {
+        let first = self.identities.entry(identity.into()).or_insert_with(|| from.into()).clone();
+        if first != from && self.source.collections().await?.len() == 1 {
+            let title = format!("the plan reads {first} and {from}, but the source is a single {}", self.source.noun());
+            self.checks
+                .push(Check::blocking(title, "Name a folder with one for each, or keep only one table in the plan"));
+        }
+        Ok(())
+    }
+
+    /// How a key is spelled depends on its usual kind, which must be that of the rows already there.
+    async fn resolve_key(&mut self, table: &mut Table, selection: &Selection, earlier: Option<&Job>) -> Result<()> {
+        let recorded = earlier.map(|job| job.record.table()).transpose()?;
         for column in table.body.columns.iter_mut().filter(|column| table.key.contains(&column.from)) {
-            column.usual = match recorded.as_ref().and_then(|old| old.body.column(&column.from)) {
+            column.usual = match recorded
+                .as_ref()
+                .and_then(|old| old.body.column(&column.from))
+                .filter(|old| old.ty == column.ty && old.usual.is_some())
+            {
                 Some(old) => old.usual,
                 None if column.usual.is_some() => column.usual,
                 None => Survey::glance(self.source, selection).await?.root.at(&column.from).and_then(Field::usual),
@@ -117,7 +144,19 @@ impl<'a> Flight<'a> {
         Ok(())
     }
 
+    /// Where DDL commits by itself, a run can end between the swap and its record.
+    fn after_swap(&self, job: &Job) -> Job {
+        let mut job = job.clone();
+        let swapped = job.record.phase == Phase::Swapping
+            && job.record.tables.iter().all(|table| self.catalog.table(&table.load_name).is_none());
+        for table in job.record.tables.iter_mut().filter(|_| swapped && !job.done) {
+            (table.action, table.load_name) = (Action::Create, table.name.clone());
+        }
+        job
+    }
+
     async fn resume(&mut self, candidate: &mut Candidate, job: &Job) -> Result<()> {
+        let job = &self.after_swap(job);
         let name = &job.name;
         candidate.checkpoints = self.ledger.checkpoints(self.session, job.id).await?;
         candidate.stage = if job.done { Stage::Finished } else { Stage::Resumed };
@@ -130,7 +169,7 @@ impl<'a> Flight<'a> {
         if gone.is_empty() && read > rejected && self.count_rows(homes[0], 1).await? == RowCount::Exactly(0) {
             gone.push(&homes[0]);
         }
-        let outcome = match Alterations::between(job, &old, &candidate.layout, self.dialect) {
+        let outcome = match Alterations::between(job, &old, &candidate.layout, self.dialect, self.catalog) {
             _ if !gone.is_empty() => {
                 Err(format!("the ledger records a copy, but {} is gone or was emptied", brief_list(gone)))
             }
@@ -202,7 +241,8 @@ impl<'a> Flight<'a> {
         let outside: Vec<_> = table.dependents.iter().filter(is_outside).collect();
         if !outside.is_empty() {
             let title = format!("{name} cannot be dropped: {} depends on it", brief_list(outside));
-            self.checks.push(Check::blocking(title, "Upsert keeps the table. Or drop the view or foreign key first"));
+            self.checks
+                .push(Check::blocking(title, "Upsert keeps the table. Or drop the view, trigger or foreign key first"));
         } else if !table.can_drop {
             self.checks.push(Check::blocking(
                 format!("{name} cannot be dropped: the login does not own it"),
@@ -211,11 +251,8 @@ impl<'a> Flight<'a> {
         }
         let rows = self.count_rows(name, COUNTED_ROWS).await?;
         let title = format!("{name} will be deleted, with its {rows}");
-        self.checks.push(Check::warning(
-            title,
-            "Its own indexes, triggers and grants go with it. Upsert would keep the table",
-        ));
-        self.deletions.push(Deletion { table: name.clone(), rows });
+        self.checks.push(Check::warning(title, "Its own indexes, triggers and grants go with it"));
+        self.deletions.push(Deletion { table: name.clone(), loss: Loss::Table(rows) });
         Ok(())
     }
 
@@ -271,6 +308,14 @@ impl<'a> Flight<'a> {
             let detail =
                 "It loads in the source's order. A row that comes a batch before the row it refers to is rejected";
             self.checks.push(Check::warning(format!("{} has a foreign key to itself", job.name), detail));
+        }
+        if details.documents == Some(0) && stage != Stage::Finished {
+            let title = if table.filter.is_some() {
+                format!("no document of {} matches the filter", table.from)
+            } else {
+                format!("{} is empty", table.from)
+            };
+            self.checks.push(Check::warning(title, "Nothing will be copied from it"));
         }
         if !details.resumes && stage != Stage::Finished {
             let detail =

@@ -79,7 +79,7 @@ impl App {
 
     fn disconnect(&mut self, role: Role) {
         let side = &mut self.connect.sides[role as usize];
-        (side.state, side.checklist) = Default::default();
+        (side.state, side.checklist, self.review) = Default::default();
         if role == Role::Source { self.source = None } else { self.target = None }
     }
 

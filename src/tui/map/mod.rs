@@ -67,7 +67,7 @@ impl Map {
     fn needs_a_look(&self, row: &Row) -> bool {
         match &row.landing {
             Landing::Unfilled(real) => real.required,
-            Landing::Unnamed(Unnamed::Reject) => true,
+            Landing::Unnamed(Unnamed::Reject | Unnamed::Extra) => true,
             _ => self.causes_at(row).any(|(cause, _)| cause.outcome != Outcome::Converted),
         }
     }

@@ -253,6 +253,9 @@ fn explain(app: &App, table: &Table, schema: &Schema) -> (String, Vec<Line>) {
         Landing::Unnamed(Unnamed::Reject) => {
             "A document with this field is rejected. Give it a column, or press Space twice to skip it.".into()
         }
+        Landing::Unnamed(_) => {
+            "It is new to the plan, or the table was as wide as the target allows. Space gives it a column.".into()
+        }
         _ => "Space gives it a column.".into(),
     }));
     let ranges = report::ranges(items.as_ref().unwrap_or(&field));

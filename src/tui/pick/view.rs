@@ -160,8 +160,15 @@ fn status(app: &App, noun: &str) -> Line {
     } else if picked.is_empty() {
         return Ink::Muted.line("Space picks one, and a picks all.");
     }
-    let documents = plural(picked.iter().filter_map(|collection| collection.documents).sum(), "document");
-    let bytes = text::bytes(picked.iter().filter_map(|collection| collection.bytes).sum());
+    let size = |collection: &&Collection| match pick
+        .entry(&collection.name)
+        .and_then(|(_, sampling)| sampling.survey.as_ref())
+    {
+        Some(Ok(survey)) => (survey.details.documents, survey.details.bytes),
+        _ => (collection.documents, collection.bytes),
+    };
+    let documents = plural(picked.iter().filter_map(|collection| size(collection).0).sum(), "document");
+    let bytes = text::bytes(picked.iter().filter_map(|collection| size(collection).1).sum());
     let mut line =
         Ink::Text.line(format_args!("Picked {}: about {documents}, {bytes}.  ", plural(picked.len() as u64, noun)));
     let clash = picked.iter().find(|collection| exists_in_target(app, &collection.name));

@@ -135,7 +135,7 @@ impl App {
         else {
             return self.confirmed(goal);
         };
-        let losses = list(deletions.iter().map(|deletion| format!("{} ({})", deletion.table, deletion.rows)));
+        let losses = list(deletions);
         let text = format!(
             "This deletes {losses} from {}. It cannot be undone. Type {} to go ahead:",
             target.label(),

@@ -4,7 +4,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 
 use super::bodies;
-use crate::engine::{Action, Check, Level, Stage};
+use crate::engine::{Action, Check, Level, Loss, Stage};
 use crate::plan::{Body, IfExists, Table};
 use crate::text::{count, plural};
 use crate::tui::app::App;
@@ -75,6 +75,9 @@ pub fn view(app: &App, canvas: &mut Canvas<'_>, body: Rect) -> Words {
 
     let status = match all.first() {
         Some(first) if first.level == Level::Blocking => Ink::Bad.line(format_args!("✗ Cannot start: {}", first.title)),
+        _ if ready.is_some_and(|checked| checked.prepared.is_finished()) => {
+            Ink::Good.line("✓ This plan is finished. o offers a restart.")
+        }
         _ => {
             let plan = app.draft.file.path.display().to_string();
             Ink::Muted.line(format_args!(
@@ -110,13 +113,17 @@ fn table_row(app: &App, table: &Table, body: &Body) -> Vec<Line> {
         (Stage::Resumed, ..) => Ink::Accent.line("resume"),
         (_, Some(Action::Create), _)
             if app.review.ready().is_some_and(|checked| {
-                checked.prepared.deletions.iter().any(|deletion| deletion.table == body.name)
+                checked
+                    .prepared
+                    .deletions
+                    .iter()
+                    .any(|deletion| deletion.table == body.name && matches!(deletion.loss, Loss::Table(_)))
             }) =>
         {
             Ink::Warning.line("DELETE, and create again")
         }
         (.., IfExists::Fail) if present.is_some() => {
-            vec![Ink::Bad.on("‹ stop ›"), Ink::Muted.on("  or append, upsert, replace")]
+            vec![Ink::Bad.on("‹ stop ›"), Ink::Muted.on("  ← → to choose")]
         }
         (_, Some(Action::Replace), _) if present.is_some() => Ink::Warning.line("‹ REPLACE ›"),
         (_, Some(Action::Existing), mode) => Ink::Accent.line(format_args!("‹ {mode} ›")),

@@ -38,14 +38,14 @@ pub fn view(app: &App, run: &RunScreen, canvas: &mut Canvas<'_>, body: Rect) -> 
     let rejected = run.progress.books().rejected;
     let status = match (run.progress.ending(), run.control) {
         (Some(Ending::Finished), _) if rejected == 0 => {
-            Ink::Good.line("✓ Every document was written. q quits, and leaves the summary in the scrollback.")
+            Ink::Good.line("✓ Every document was written. q quits, and prints the summary.")
         }
         (Some(Ending::Finished), _) => Ink::Warning.line(format_args!(
             "! Finished with {}, kept whole. Enter shows them.",
             plural(rejected, "rejected document")
         )),
         (Some(Ending::Created), _) => Ink::Good.line("✓ The tables are there, and empty. r copies the documents."),
-        (Some(_), _) => Ink::Warning.line("What was committed is safe. r resumes, now or after a change to the plan."),
+        (Some(_), _) => Ink::Warning.line("What was committed is safe. r resumes, also after a change to the plan."),
         (None, Control::Stop) => {
             Ink::Warning.line("Committing the open batches. Ctrl-C leaves at once, which is also safe.")
         }
@@ -164,7 +164,7 @@ fn range_state(run: &RunScreen, state: RangeState) -> Line {
     match state {
         RangeState::Retrying { attempt, at } => {
             let wait = at.saturating_duration_since(run.progress.started + run.elapsed).as_secs();
-            Ink::Warning.line(format_args!("! retry {attempt} of {ATTEMPTS} in {wait} s"))
+            Ink::Warning.line(format_args!("! retry {attempt}/{ATTEMPTS}, {wait} s"))
         }
         _ if run.control == Control::Pause => Ink::Muted.line("paused"),
         _ => Ink::Muted.line("copying"),
@@ -180,7 +180,7 @@ fn draw_tables(run: &RunScreen, canvas: &mut Canvas<'_>, area: Rect) {
         Heading("DONE", Length(gauge + 6), Align::Right),
         Heading("WRITTEN", Length(11), Align::Right),
         Heading("REJECTED", Length(9), Align::Right),
-        Heading("STATE", Length(23), Align::Left),
+        Heading("STATE", Length(if area.width >= WIDE { 18 } else { 16 }), Align::Left),
     ];
     let rows = run.table_rows();
     // Until the operator moves in this pane, it follows the work.
@@ -206,7 +206,7 @@ fn draw_tables(run: &RunScreen, canvas: &mut Canvas<'_>, area: Rect) {
                     (TableState::Waiting, _) => Ink::Muted.line("waiting"),
                     (TableState::Finishing, _) => Ink::Accent.line("indexes and keys"),
                     (TableState::Copying, [only]) => range_state(run, only.state),
-                    (TableState::Copying, _) => Ink::Text.line(format_args!("{done} of {parts} ranges done")),
+                    (TableState::Copying, _) => Ink::Text.line(format_args!("{done} of {parts} ranges")),
                 };
                 let children = if table.children.is_empty() {
                     String::new()
@@ -243,7 +243,11 @@ fn draw_errors(run: &RunScreen, canvas: &mut Canvas<'_>, area: Rect) {
         return canvas.line(inside, &Ink::Muted.line("None."));
     }
     let headings = [
-        Heading("COUNT", Length(9), Align::Right),
+        Heading(
+            "COUNT",
+            Length(run.groups.iter().map(|group| count(group.count).len()).max().unwrap_or(0).max(5) as u16),
+            Align::Right,
+        ),
         Heading("LAST", Length(if area.width >= WIDE { 7 } else { 0 }), Align::Right),
         Heading("WHERE", Fill(1), Align::Left),
         Heading("WHAT", Fill(2), Align::Left),
