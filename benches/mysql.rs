@@ -1,4 +1,4 @@
-//! The first three tenths of the orders into MySQL.
+//! Three tenths as many orders into MySQL.
 
 use std::process::Command;
 
@@ -39,17 +39,17 @@ pub fn compare(bench: &Bench, all: u64, rounds: u64) {
     };
     let (documents, target, rows) =
         (all * 3 / 10, format!("{server}/{DATABASE}"), bench.folder.path().join("rows.tsv"));
-    let filter = format!(r#"{{"order_no": {{"$lte": {documents}}}}}"#);
+    crate::workload::load(&bench.source, documents);
     let peer = || {
         output(client(TABLE));
-        bench.export_into(client(LOAD_CSV), Some(&filter));
+        bench.export_into(client(LOAD_CSV));
         None
     };
     let floor = || {
         output(client(&format!("{TABLE}; LOAD DATA LOCAL INFILE '{}' INTO TABLE orders", rows.display())));
         None
     };
-    let ours = || bench.line_command(&["copy", &bench.source, &target, "--arrays", "json", "--where", &filter]).own;
+    let ours = || bench.line_command(&["copy", &bench.source, &target, "--arrays", "json"]).own;
     type Contender<'a> = (&'a str, &'a dyn Fn() -> Option<(f64, u64)>);
     let contenders: [Contender<'_>; 3] = [
         ("mongoexport \\| LOAD DATA", &peer),

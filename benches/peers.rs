@@ -140,7 +140,7 @@ impl Bench {
         measure
     }
 
-    fn export_into(&self, mut loader: Command, filter: Option<&str>) {
+    fn export_into(&self, mut loader: Command) {
         let mut export = Command::new("mongoexport");
         export.args([
             &self.source,
@@ -151,8 +151,7 @@ impl Bench {
             "--fields",
             FIELDS,
         ]);
-        let mut export =
-            export.args(filter.map(|filter| format!("--query={filter}"))).stdout(Stdio::piped()).spawn().unwrap();
+        let mut export = export.stdout(Stdio::piped()).spawn().unwrap();
         loader.stdin(export.stdout.take().unwrap());
         output(loader);
         assert!(export.wait().unwrap().success());
@@ -161,7 +160,7 @@ impl Bench {
     fn mongoexport(&self) -> Measure {
         timed(|| {
             self.sql(TABLE);
-            self.export_into(psql(&self.target, "\\copy orders FROM pstdin CSV"), None);
+            self.export_into(psql(&self.target, "\\copy orders FROM pstdin CSV"));
             None
         })
     }
