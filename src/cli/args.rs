@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind};
 use crate::plan::{Arrays, IfExists, NameStyle};
 
 const AFTER_HELP: &str = "\
-Sources: mongodb://user@host/database, a JSON file or folder, or - for standard input
+Sources: mongodb://user@host/database, a JSON, CSV or BSON file or folder, or - for standard input
 Targets: postgres://user@host/database, mysql://user@host/database, or sqlite:file.db
 
 Examples:
@@ -111,7 +111,7 @@ pub struct Choice {
 
 #[derive(Debug, Args)]
 pub struct Discover {
-    /// A MongoDB URL, a JSON file or folder, or -
+    /// A MongoDB URL, a JSON, CSV or BSON file or folder, or -
     pub source: String,
     #[command(flatten)]
     pub choice: Choice,
@@ -133,7 +133,7 @@ pub enum Format {
 
 #[derive(Debug, Default, Args)]
 pub struct Init {
-    /// A MongoDB URL, a JSON file or folder, or -
+    /// A MongoDB URL, a JSON, CSV or BSON file or folder, or -
     pub source: String,
     /// A PostgreSQL or MySQL URL, or sqlite:FILE
     pub target: String,

@@ -49,6 +49,7 @@ pub async fn discover(args: &Discover) -> Result<Status> {
             survey(&*source, &Selection::new(name, args.choice.filter.as_deref())?, args.choice.sample).await?;
         survey.require_documents(name)?;
         warn_of_unreadable(name, &survey);
+        survey.details.notes.iter().for_each(|note| say(format_args!("warning: {name}: {note}")));
         match args.format {
             Format::Tree => (at > 0)
                 .then(String::new)

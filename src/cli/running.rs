@@ -59,7 +59,12 @@ async fn prepare(stores: Stores, mut plan: Plan, options: Options, running: &Run
     let prepared = Prepared::new(stores, &plan, options).await?;
     prepared.blocker().map_or(Ok(()), Err)?;
     for check in prepared.checks.iter().filter(|check| check.level == Level::Warning) {
-        say(format_args!("warning: {}. {}", check.title, check.detail));
+        say(format_args!(
+            "warning: {}{}{}",
+            check.title,
+            if check.detail.is_empty() { "" } else { ". " },
+            check.detail
+        ));
     }
     if !prepared.deletions.is_empty() {
         let tables = text::list(&prepared.deletions);

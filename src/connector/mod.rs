@@ -3,7 +3,7 @@
 mod batch;
 mod catalog;
 mod checklist;
-mod json;
+mod files;
 mod mongo;
 mod mysql;
 mod postgres;
@@ -26,7 +26,7 @@ pub use target::{Access, Datum, Dialect, Load, LoadTable, Row, Session, Target, 
 use crate::error::{Error, Result};
 use crate::plan::{Address, Url};
 
-pub const SOURCE_FORMS: &str = "mongodb://user@host/database, or a JSON file or folder";
+pub const SOURCE_FORMS: &str = "mongodb://user@host/database, or a JSON, CSV or BSON file or folder";
 pub const TARGET_FORMS: &str = "postgres://user@host/database, mysql://user@host/database, or sqlite:file.db";
 
 pub async fn open_source(address: &Address, checklist: &mut Checklist) -> Result<Arc<dyn Source>> {
@@ -37,8 +37,8 @@ pub async fn open_source(address: &Address, checklist: &mut Checklist) -> Result
             Arc::new(mongo::Mongo::open(&url, checklist).await?)
         }
         Url::File { scheme: Some(scheme), .. } if scheme != "file" => return Err(unknown(scheme)),
-        Url::File { path, .. } => Arc::new(json::JsonFiles::open(path, checklist)?),
-        Url::StandardStream => Arc::new(json::JsonFiles::standard_input(checklist).await?),
+        Url::File { path, .. } => Arc::new(files::Files::open(path, checklist)?),
+        Url::StandardStream => Arc::new(files::Files::standard_input(checklist).await?),
         Url::Server { scheme, .. } => return Err(unknown(scheme)),
     })
 }

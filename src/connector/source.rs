@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::{Batches, Position};
 use crate::error::{Error, Result};
 use crate::plan::{Index, Table};
-use crate::value::FieldPath;
+use crate::value::{ColumnType, FieldPath};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Collection {
@@ -43,6 +43,10 @@ pub struct Details {
     pub resumes: bool,
     /// A field that the source itself keeps unique.
     pub unique_key: Option<FieldPath>,
+    /// Types that hold every value of these fields, where the source knows more than a sample can.
+    pub types: Vec<(FieldPath, ColumnType)>,
+    /// What the operator should know about how it is read.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::Survey;
 use super::existing::child_tables;
 use crate::connector::{Catalog, Dialect, ExistingColumn, ExistingTable};
@@ -9,7 +11,7 @@ use crate::error::Result;
 use crate::mapping::Rule;
 use crate::plan::{Body, Child, Column, EXTRA, IfExists, MisfitRule, Place, Shape, Suggester, Table};
 use crate::schema::{Field, Schema};
-use crate::value::{FieldPath, Scalar, Segment};
+use crate::value::{ColumnType, FieldPath, Scalar, Segment};
 
 #[derive(Clone)]
 pub struct Drafter {
@@ -25,6 +27,17 @@ impl Drafter {
         survey.require_documents(from)?;
         let mut table = self.suggester.table(from, &survey.schema, &survey.indexes(), others);
         table.if_exists = if_exists;
+        let declared: FxHashMap<_, _> = survey.details.types.iter().map(|(path, ty)| (path, *ty)).collect();
+        for column in table
+            .body
+            .columns
+            .iter_mut()
+            .filter(|column| column.ty != ColumnType::TEXT || !table.key.contains(&column.from))
+        {
+            if let Some(&ty) = declared.get(&column.from) {
+                (column.ty, column.usual, column.misfit) = (ty, None, MisfitRule::Reject);
+            }
+        }
         self.adopt(&mut table, &survey.schema, others);
         Ok(table)
     }

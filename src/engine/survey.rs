@@ -88,7 +88,7 @@ impl Survey {
     pub fn require_documents(&self, name: &str) -> Result<()> {
         match self.schema.first_unreadable.as_ref().filter(|_| self.schema.documents() == 0) {
             Some(cause) => Err(Error::other(format!("{name} holds no document: {cause}"))
-                .advise("A file must hold JSON objects: one on each line, or one array of them, not compressed")),
+                .advise("A file's extension says what it holds. Any but .csv, .tsv and .bson is read as JSON objects, one after another or in an array")),
             None => Ok(()),
         }
     }

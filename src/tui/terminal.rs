@@ -118,3 +118,37 @@ impl Signals {
         futures_util::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize};
+
+    use super::*;
+
+    /// The test runs itself again in a pseudo-terminal, and that run is the one that panics.
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_panic_on_a_worker_gives_the_terminal_back_and_ends_the_screens() {
+        const INSIDE: &str = "MIGRATE_TUI_TEST_INSIDE_TERMINAL";
+        if std::env::var_os(INSIDE).is_some() {
+            std::mem::forget(Terminal::take(true).unwrap());
+            tokio::spawn(async { panic!("on purpose") });
+            panicked().await;
+        } else {
+            let pty = portable_pty::native_pty_system().openpty(PtySize::default()).unwrap();
+            let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+            command.args(["a_panic_on_a_worker", "--nocapture"]);
+            command.env(INSIDE, "1");
+            let mut child = pty.slave.spawn_command(command).unwrap();
+            drop(pty.slave);
+            let mut printed = String::new();
+            let _ = pty.master.try_clone_reader().unwrap().read_to_string(&mut printed);
+            assert!(child.wait().unwrap().success(), "{printed}");
+            let restored = printed.split_once("on purpose").unwrap().0;
+            // The mouse, paste, the alternate screen and the cursor.
+            assert!(["?1000l", "?2004l", "?1049l", "?25h"].iter().all(|code| restored.contains(code)), "{printed:?}");
+            assert!(format!("{:?}", pty.master.get_termios().unwrap().local_flags).contains("ICANON"));
+        }
+    }
+}

@@ -1,10 +1,10 @@
 //! Plain or Extended JSON, written straight into a BSON buffer with every digit kept.
 
 use bson::spec::ElementType;
-use bson::{Bson, Decimal128, RawBson};
+use bson::{Bson, RawBson};
 use jiter::{Jiter, JiterError, Peek};
 
-use super::number::{LONG_DECIMAL_SUBTYPE, LONG_DECIMAL_TAG};
+use super::encode::{self, element, number, payload};
 use super::{Document, DocumentBuf, Number, Value, time};
 
 /// The deepest nesting that is read. MongoDB itself stops at 100 levels.
@@ -72,7 +72,7 @@ impl Reader<'_> {
             self.out[type_at] = self.value(peek, depth)? as u8;
             next = self.json.next_key()?;
         }
-        self.close(start);
+        encode::close(self.out, start);
         Ok(wrapper)
     }
 
@@ -86,7 +86,7 @@ impl Reader<'_> {
             index += 1;
             next = self.json.array_step()?;
         }
-        self.close(start);
+        encode::close(self.out, start);
         Ok(())
     }
 
@@ -94,30 +94,14 @@ impl Reader<'_> {
         if depth >= MAX_DEPTH {
             return Err(self.fault(format!("nested more than {MAX_DEPTH} levels deep")));
         }
-        self.out.extend([0; 4]);
-        Ok(self.out.len() - 4)
-    }
-
-    fn close(&mut self, start: usize) {
-        self.out.push(0);
-        let length = (self.out.len() - start) as u32;
-        self.out[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        Ok(encode::open(self.out))
     }
 
     fn value(&mut self, peek: Peek, depth: usize) -> Result<ElementType, JsonFault> {
         Ok(match peek {
             Peek::Null => self.json.known_null().map(|()| ElementType::Null)?,
-            Peek::True | Peek::False => {
-                self.out.push(self.json.known_bool(peek)?.into());
-                ElementType::Boolean
-            }
-            Peek::String => {
-                let text = self.json.known_str()?;
-                self.out.extend((text.len() as u32 + 1).to_le_bytes());
-                self.out.extend_from_slice(text.as_bytes());
-                self.out.push(0);
-                ElementType::String
-            }
+            Peek::True | Peek::False => payload(self.out, Value::Boolean(self.json.known_bool(peek)?)),
+            Peek::String => payload(self.out, Value::String(self.json.known_str()?)),
             Peek::Array => self.array(depth + 1).map(|()| ElementType::Array)?,
             Peek::Object => {
                 let (start, text_start) = (self.out.len(), self.json.current_index());
@@ -133,54 +117,6 @@ impl Reader<'_> {
             _ => number(self.out, str::from_utf8(self.json.known_number_bytes(peek)?).unwrap_or_default()),
         })
     }
-}
-
-/// Starts an element, and returns where its type goes once that is known.
-fn element(out: &mut Vec<u8>, key: &str) -> usize {
-    let type_at = out.len();
-    out.push(0);
-    out.extend_from_slice(key.as_bytes());
-    out.push(0);
-    type_at
-}
-
-/// Writes the narrowest BSON number that reads back as the same value.
-fn number(out: &mut Vec<u8>, digits: &str) -> ElementType {
-    if let Ok(int) = digits.parse::<i64>() {
-        return payload(out, i32::try_from(int).map_or(Value::Int64(int), Value::Int32));
-    }
-    let whole = digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
-    let exact = |double: &f64| {
-        (digits.len() <= f64::DIGITS as usize && double.is_normal())
-            || digits.ends_with(char::is_alphabetic)
-            || zmij::Buffer::new().format(*double) == digits
-            || Number::parse(digits).is_some_and(|number| number.exact_double().is_some())
-    };
-    if let Some(double) = digits.parse::<f64>().ok().filter(|double| !whole && exact(double)) {
-        return payload(out, Value::Double(double));
-    }
-    if let Ok(decimal) = digits.parse::<Decimal128>() {
-        return payload(out, Value::Decimal128(decimal));
-    }
-    let bytes = [LONG_DECIMAL_TAG, digits.as_bytes()].concat();
-    payload(out, Value::Binary(bson::RawBinaryRef { subtype: LONG_DECIMAL_SUBTYPE.into(), bytes: &bytes }))
-}
-
-fn payload(out: &mut Vec<u8>, value: Value<'_>) -> ElementType {
-    match value {
-        Value::Int32(n) => out.extend(n.to_le_bytes()),
-        Value::Int64(n) => out.extend(n.to_le_bytes()),
-        Value::Double(n) => out.extend(n.to_le_bytes()),
-        Value::ObjectId(id) => out.extend(id.bytes()),
-        Value::DateTime(date) => out.extend(date.timestamp_millis().to_le_bytes()),
-        _ => {
-            // The bson crate only writes whole documents: length, type, empty key, payload, end.
-            let mut document = DocumentBuf::new();
-            document.append(bson::raw::cstr!(""), value);
-            out.extend_from_slice(&document.as_bytes()[6..document.as_bytes().len() - 1]);
-        }
-    }
-    value.element_type()
 }
 
 /// The value that an Extended JSON wrapper stands for. Anything that is not exactly a wrapper, or
@@ -231,7 +167,7 @@ mod tests {
     fn numbers_keep_every_digit() {
         let read =
             parse_document(r#"{"a":7,"b":9007199254740993,"c":19.90,"d":18446744073709551615,"e":1e400}"#).unwrap();
-        let decimal = |text: &str| text.parse::<Decimal128>().unwrap();
+        let decimal = |text: &str| text.parse::<bson::Decimal128>().unwrap();
         let expected = rawdoc! {"a": 7, "b": 9_007_199_254_740_993i64, "c": 19.9, "d": decimal("18446744073709551615"), "e": decimal("1e400")};
         assert_eq!(read, expected);
     }

@@ -4,6 +4,7 @@
 
 mod cell;
 mod column_type;
+mod encode;
 mod from_json;
 mod kind;
 mod members;
@@ -15,9 +16,10 @@ mod to_json;
 pub use bson::{RawBsonRef as Value, RawDocument as Document, RawDocumentBuf as DocumentBuf};
 pub use cell::Cell;
 pub use column_type::{ColumnType, Scalar};
+pub use encode::RowWriter;
 pub use from_json::{JsonFault, MAX_DEPTH, parse_document, read_document};
 pub use kind::Kind;
 pub use members::{elements, key_text, members};
-pub use number::Number;
+pub use number::{Number, is_json_number};
 pub use path::{FieldPath, Segment};
 pub use to_json::{JsonNumbers, JsonStyle, JsonWriter, Unwritable, describe, hex_of};

@@ -23,7 +23,7 @@ pub(super) fn long_decimal(value: Value<'_>) -> Option<&str> {
     str::from_utf8(digits).ok().filter(|digits| is_json_number(digits))
 }
 
-fn is_json_number(text: &str) -> bool {
+pub fn is_json_number(text: &str) -> bool {
     jiter::Jiter::new(text.as_bytes()).next_number_bytes().is_ok_and(|digits| digits.len() == text.len())
 }
 

@@ -3,6 +3,7 @@
 mod commands;
 mod existing;
 mod faults;
+mod files;
 mod mongodb_source;
 mod mysql_target;
 mod postgres_target;

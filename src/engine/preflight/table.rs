@@ -309,6 +309,7 @@ impl<'a> Flight<'a> {
                 "It loads in the source's order. A row that comes a batch before the row it refers to is rejected";
             self.checks.push(Check::warning(format!("{} has a foreign key to itself", job.name), detail));
         }
+        self.checks.extend(details.notes.iter().map(|note| Check::warning(format!("{}: {note}", table.from), "")));
         if details.documents == Some(0) && stage != Stage::Finished {
             let title = if table.filter.is_some() {
                 format!("no document of {} matches the filter", table.from)

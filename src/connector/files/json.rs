@@ -4,19 +4,17 @@
 //! Outside an array a broken one ends where the next one starts a line, and is passed on as
 //! unreadable. Inside an array there is no telling where it ends, so reading stops.
 
-use std::fs::File;
 use std::io::Read;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::MAX_DOCUMENT_BYTES;
+use super::format::{DataFile, Reader, cursor_at, position_of};
 use crate::connector::batch::BATCH_BYTES;
 use crate::connector::{Batch, Fault, Position};
 use crate::error::{Context, Error, Result};
 use crate::value::{JsonFault, read_document};
 
-/// Four times what MongoDB allows a document.
-const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 1 << 20;
 
 /// A fault this near the end of the buffer may only be a token cut in two.
@@ -41,7 +39,7 @@ struct Cursor {
     framing: Framing,
 }
 
-pub struct Reader {
+pub struct JsonReader {
     input: Box<dyn Read + Send>,
     buffer: Vec<u8>,
     /// Where in the buffer the cursor is.
@@ -50,32 +48,26 @@ pub struct Reader {
     cursor: Cursor,
 }
 
-impl Reader {
-    pub fn open(path: &Path, after: &Position) -> Result<Self> {
-        let cursor: Cursor = if after.0.is_empty() {
-            Cursor::default()
-        } else {
-            serde_json::from_slice(&after.0).context("a saved position is not valid")?
-        };
-        let mut input = crate::text::decoded(File::open(path).context("cannot read")?);
-        std::io::copy(&mut input.by_ref().take(cursor.offset), &mut std::io::sink()).context("cannot read")?;
-        Ok(Self { input: Box::new(input), buffer: Vec::new(), at: 0, ended: false, cursor })
-    }
-
-    pub fn offset(&self) -> u64 {
+impl Reader for JsonReader {
+    fn offset(&self) -> u64 {
         self.cursor.offset
     }
 
-    /// Empty at the end of the file.
-    pub fn next_batch(&mut self, most_documents: u32) -> Result<Batch> {
+    fn next_batch(&mut self, most_documents: u32) -> Result<Batch> {
         let (mut bytes, mut spans) = (Vec::new(), Vec::new());
         while spans.len() < most_documents as usize && bytes.len() < BATCH_BYTES && self.find_record()? {
             let start = bytes.len();
             let fault = self.record(&mut bytes)?;
             spans.push((start..bytes.len(), fault));
         }
-        let position = Position(serde_json::to_vec(&self.cursor).context("cannot save the position")?);
-        Ok(Batch { bytes: bytes.into(), spans, position })
+        Ok(Batch { bytes: bytes.into(), spans, position: position_of(&self.cursor)? })
+    }
+}
+
+impl JsonReader {
+    pub fn open(file: &DataFile, after: &Position) -> Result<Self> {
+        let cursor: Cursor = cursor_at(after)?;
+        Ok(Self { input: file.contents(cursor.offset)?, buffer: Vec::new(), at: 0, ended: false, cursor })
     }
 
     fn rest(&self) -> &[u8] {
@@ -210,7 +202,7 @@ mod tests {
         std::fs::write(&file, bytes).unwrap();
         let (mut all, mut position) = (Vec::new(), Position::default());
         loop {
-            let batch = Reader::open(file.path(), &position)?.next_batch(1)?;
+            let batch = JsonReader::open(&DataFile::new(file.path().into()), &position)?.next_batch(1)?;
             all.push(match batch.records().next() {
                 Some(Record::Document(document)) => {
                     JsonWriter::text(Value::Document(document), JsonStyle::Extended).unwrap()
