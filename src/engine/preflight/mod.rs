@@ -166,6 +166,7 @@ impl Prepared {
             names: Names::new(dialect.limits(), catalog.names.iter().chain(planned.iter().copied())),
             run: fastrand::i64(1..i64::MAX),
             identities: Default::default(),
+            collections: None,
             checks: Vec::new(),
             deletions: Vec::new(),
         };

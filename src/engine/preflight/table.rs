@@ -35,6 +35,8 @@ pub struct Flight<'a> {
     pub run: i64,
     /// The first name under which each source was met.
     pub identities: FxHashMap<String, String>,
+    /// How many the source has, once that has been asked.
+    pub collections: Option<usize>,
     pub checks: Vec<Check>,
     pub deletions: Vec<Deletion>,
 }
@@ -119,7 +121,10 @@ impl<'a> Flight<'a> {
     /// A lone file answers to any name, and must not feed two tables that expect different files.
     async fn check_distinct_source(&mut self, from: &str, identity: &str) -> Result<()> {
         let first = self.identities.entry(identity.into()).or_insert_with(|| from.into()).clone();
-        if first != from && self.source.collections().await?.len() == 1 {
+        if first != from && self.collections.is_none() {
+            self.collections = Some(self.source.collections().await?.len());
+        }
+        if first != from && self.collections == Some(1) {
             let title = format!("the plan reads {first} and {from}, but the source is a single {}", self.source.noun());
             self.checks
                 .push(Check::blocking(title, "Name a folder with one for each, or keep only one table in the plan"));
