@@ -358,9 +358,9 @@ mod tests {
 
     #[test]
     fn a_relative_path_follows_the_plan_to_its_folder() {
-        let address = Address::new(Role::Target, "sqlite:out/shop.db").in_folder(Path::new("/work"));
-        assert_eq!(address.text_for(Path::new("/work")), "sqlite:out/shop.db");
-        assert_eq!(address.text_for(Path::new("/work/out")), "sqlite:shop.db");
-        assert_eq!(address.text_for(Path::new("/plans")), "sqlite:/work/out/shop.db");
+        let address = Address::new(Role::Target, "sqlite:out/shop.db").in_folder(Path::new("/srv"));
+        assert_eq!(address.text_for(Path::new("/srv")), "sqlite:out/shop.db");
+        assert_eq!(address.text_for(Path::new("/srv/out")), "sqlite:shop.db");
+        assert_eq!(address.text_for(Path::new("/plans")), "sqlite:/srv/out/shop.db");
     }
 }
