@@ -88,10 +88,6 @@ impl TableLayout {
         self.key.iter().map(|&at| self.columns[at].name.as_str())
     }
 
-    pub fn has_extra(&self) -> bool {
-        self.columns.iter().any(|column| column.origin == Origin::Extra)
-    }
-
     pub fn label(&self, path: &FieldPath) -> String {
         label(&self.prefix, path)
     }

@@ -101,9 +101,8 @@ impl Walk<'_> {
         } else {
             self.members(&planned, &whole, row, indent);
         }
-        let layout_names: Vec<_> = crate::mapping::Layout::new(self.table, &self.drafter.suggester.limits)
-            .ok()
-            .filter(|_| existing.is_some())
+        let layout_names: Vec<_> = existing
+            .and_then(|_| crate::mapping::Layout::new(self.table, &self.drafter.suggester.limits).ok())
             .and_then(|layout| layout.tables.into_iter().find(|table| table.name == body.name))
             .map_or_else(
                 || body.columns.iter().map(|column| column.name.clone()).collect(),
