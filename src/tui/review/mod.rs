@@ -96,9 +96,7 @@ impl App {
                 self.map.show_table(current);
                 self.go(Screen::Map);
             }
-            Action::Next => {
-                self.say(Ink::Text, "A capital S starts the copy. It is the first key that writes to the target")
-            }
+            Action::Next => self.say(Ink::Text, "A capital S starts the copy"),
             Action::Recheck => self.check(),
             Action::Copy => self.copy(sql, "the SQL"),
             Action::WriteSql => self.ask(Effect::WriteFile(self.draft.file.path.with_extension("sql"), sql)),

@@ -65,8 +65,12 @@ impl History {
     pub fn throughput(&self, steps: u16) -> Vec<u64> {
         let steps = usize::from(steps);
         let step = self.end() / steps as f64;
-        let rate =
-            |at: usize| self.rate(at as f64 * step - step.max(SMOOTHING_SECONDS), at as f64 * step + 1e-6).0 as u64;
+        let rate = |at: usize| {
+            // A step between two points shows the rate that led up to the later one.
+            let later = self.0.iter().map(|point| point.seconds).find(|seconds| *seconds >= at as f64 * step);
+            let to = later.unwrap_or(self.end());
+            self.rate(to - step.max(SMOOTHING_SECONDS), to).0 as u64
+        };
         (1..=steps).map(rate).collect()
     }
 

@@ -26,7 +26,12 @@ pub fn view(app: &App, run: &RunScreen, canvas: &mut Canvas<'_>, body: Rect) -> 
         .chain(notices.flat_map(|notice| Ink::Warning.wrapped(&format!("! {notice}"), body.width - 2, 0)).take(2))
         .collect();
     let chart_rows = if body.height >= 24 && body.width >= WIDE { (body.height / 4).max(7) } else { 1 };
-    let rows = [Length(2 + notices.len() as u16), Length(chart_rows), Fill(1), Fill(1)];
+    // Room for every range that can be busy, so that the panes do not jump as ranges come and go.
+    let ranges =
+        run.progress.tables.iter().map(|table| table.ranges.len()).filter(|ranges| *ranges > 1).max().unwrap_or(0);
+    let wanted = (run.progress.tables.len() + ranges + 3).min(u16::MAX.into()) as u16;
+    let table_rows = wanted.min(body.height.saturating_sub(2 + notices.len() as u16 + chart_rows) / 2);
+    let rows = [Length(2 + notices.len() as u16), Length(chart_rows), Length(table_rows), Fill(1)];
     let [top, charts, tables, errors] = Layout::vertical(rows).areas(body);
     let [errors, tables, top, charts] = zoom(app, body, [errors, tables, top, charts], app.pane);
     let top = top.inner(Margin::new(1, 0));
@@ -242,6 +247,10 @@ fn draw_errors(run: &RunScreen, canvas: &mut Canvas<'_>, area: Rect) {
     if rows == 0 {
         return canvas.line(inside, &Ink::Muted.line("None."));
     }
+    // The columns cut long names and causes, so the one under the cursor is given in full below them.
+    let in_full: Vec<_> = Ink::Muted.wrapped(&run.error_in_words().unwrap_or_default(), inside.width, 1).collect();
+    let [inside, below] = Layout::vertical([Fill(1), Length(inside.height.saturating_sub(3).min(2))]).areas(inside);
+    canvas.lines(below, in_full);
     let headings = [
         Heading(
             "COUNT",
